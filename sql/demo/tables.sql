@@ -1,0 +1,26 @@
+-- The demo database. Its rows are generated, the same on every run.
+CREATE EXTENSION zscore;
+
+-- Noise is made from a key's hash, because random() differs between PostgreSQL versions even when seeded.
+CREATE FUNCTION pg_temp.uniform(key text) RETURNS float8
+LANGUAGE sql AS $$ SELECT (('x' || left(md5(key), 7))::bit(28)::int + 0.5) / 2 ^ 28 $$;
+
+CREATE FUNCTION pg_temp.normal(key text, mean float8, stddev float8) RETURNS float8
+LANGUAGE sql AS $$
+    SELECT mean + stddev * sqrt(-2 * ln(pg_temp.uniform(key))) * cos(2 * pi() * pg_temp.uniform(key || '/'))
+$$;
+
+-- The goals of each season's top scorer in a made-up league.
+CREATE TABLE top_scorers (season int PRIMARY KEY, goals int);
+INSERT INTO top_scorers
+SELECT 2004 + n, goals
+FROM unnest('{17,19,16,18,34,17,20,18,15,27,19,17,18,26,16,19,18,20,17,18}'::int[]) WITH ORDINALITY AS t(goals, n);
+
+-- Three days of readings from three sensors, each with one fault.
+CREATE TABLE readings (sensor text, taken_at timestamptz, celsius numeric(5, 2), PRIMARY KEY (sensor, taken_at));
+INSERT INTO readings
+SELECT sensor, timestamptz '2026-03-01 00:00Z' + step * interval '30 minutes',
+       pg_temp.normal(sensor || step, level, noise) + CASE WHEN step = fault_step THEN fault ELSE 0 END
+FROM (VALUES ('boiler', 71, 0.8, 60, 9), ('freezer', -18, 0.3, 101, 4), ('office', 21, 0.4, 88, -5))
+         AS sensors(sensor, level, noise, fault_step, fault),
+     generate_series(0, 143) AS step;

@@ -1,0 +1,16 @@
+//! Anomaly detection inside PostgreSQL queries.
+//!
+//! The SQL declarations are in `sql/`; `docs/architecture.md` explains how the modules fit together.
+
+mod baseline;
+mod pg;
+mod stats;
+mod window;
+
+pgrx::pg_module_magic!();
+
+/// Runs when a process loads the library.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn _PG_init() {
+    pg::guard::entry(pg::init);
+}

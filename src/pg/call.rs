@@ -1,0 +1,148 @@
+//! Functions that SQL calls, and their arguments.
+
+use pgrx::pg_sys::{self, Datum, FunctionCallInfo, Oid};
+
+use super::memory::Memory;
+use super::text;
+
+/// Exports Rust functions under the names that the `CREATE FUNCTION` statements in `sql/` link to.
+///
+/// Each takes a [`Call`] and returns `None` for NULL.
+macro_rules! sql_functions {
+    ($($(#[$attribute:meta])* fn $name:ident($call:ident) $body:block)*) => {$(
+        $(#[$attribute])*
+        #[unsafe(no_mangle)]
+        pub unsafe extern "C-unwind" fn $name(info: pgrx::pg_sys::FunctionCallInfo) -> pgrx::pg_sys::Datum {
+            #[unsafe(export_name = concat!("pg_finfo_", stringify!($name)))]
+            extern "C" fn calling_convention() -> &'static pgrx::pg_sys::Pg_finfo_record {
+                &pgrx::pg_sys::Pg_finfo_record { api_version: 1 }
+            }
+            #[inline(always)]
+            fn body($call: $crate::pg::call::Call) -> Option<pgrx::pg_sys::Datum> $body
+            // SAFETY: PostgreSQL passes a live call whose arguments match the SQL declaration.
+            let call = unsafe { $crate::pg::call::Call::new(info) };
+            $crate::pg::guard::entry(|| call.finish(body(call)))
+        }
+    )*};
+}
+pub(crate) use sql_functions;
+
+/// One call from SQL. The typed accessors trust the function's SQL declaration.
+#[derive(Clone, Copy)]
+pub struct Call(FunctionCallInfo);
+
+impl Call {
+    /// # Safety
+    /// `info` must be the call in progress.
+    #[inline]
+    pub unsafe fn new(info: FunctionCallInfo) -> Self {
+        Self(info)
+    }
+
+    #[inline]
+    pub fn raw(self) -> FunctionCallInfo {
+        self.0
+    }
+
+    #[inline]
+    pub fn finish(self, result: Option<Datum>) -> Datum {
+        // SAFETY: the call is live.
+        unsafe { (*self.0).isnull = result.is_none() };
+        result.unwrap_or(Datum::null())
+    }
+
+    #[inline]
+    pub fn argument_count(self) -> usize {
+        // SAFETY: the call is live.
+        unsafe { (*self.0).nargs as usize }
+    }
+
+    #[inline]
+    pub fn datum(self, index: usize) -> Option<Datum> {
+        assert!(index < self.argument_count());
+        // SAFETY: the index is within the arguments.
+        let argument = unsafe { *(*self.0).args.as_ptr().add(index) };
+        (!argument.isnull).then_some(argument.value)
+    }
+
+    #[inline]
+    pub fn float(self, index: usize) -> Option<f64> {
+        self.datum(index).map(as_float)
+    }
+
+    #[inline]
+    pub fn integer(self, index: usize) -> Option<i64> {
+        self.datum(index).map(as_integer)
+    }
+
+    #[inline]
+    pub fn boolean(self, index: usize) -> Option<bool> {
+        self.datum(index).map(as_boolean)
+    }
+
+    /// A `text` or `bytea` argument.
+    #[inline]
+    pub fn bytes<'a>(self, index: usize) -> Option<&'a [u8]> {
+        // SAFETY: the declaration says that the argument has variable length.
+        self.datum(index).map(|datum| unsafe { text::varlena_bytes(datum) })
+    }
+
+    /// The type of the expression given for an argument.
+    pub fn argument_type(self, index: usize) -> Oid {
+        // SAFETY: it returns InvalidOid when the caller gave no expression.
+        unsafe { pg_sys::get_fn_expr_argtype((*self.0).flinfo, index as i32) }
+    }
+
+    /// The executor state or other node that the caller attached.
+    #[inline]
+    pub fn context(self) -> *mut pg_sys::Node {
+        // SAFETY: the call is live.
+        unsafe { (*self.0).context }
+    }
+
+    /// Memory that lasts as long as this place in the query.
+    pub fn site_memory(self) -> Memory {
+        // SAFETY: what is allocated here is reached through `cached`, which ends with the same context.
+        unsafe { Memory::new((*(*self.0).flinfo).fn_mcxt) }
+    }
+
+    /// State kept between the calls from one place in a query. A function must always ask for the same `T`.
+    #[inline]
+    pub fn cached<'a, T>(self, make: impl FnOnce() -> T) -> &'a mut T {
+        #[cold]
+        fn keep<T>(call: Call, make: impl FnOnce() -> T) -> *mut T {
+            call.site_memory().keep(make())
+        }
+        // SAFETY: `fn_extra` is the called function's to use, and only this method sets it.
+        unsafe {
+            let function = (*self.0).flinfo;
+            if (*function).fn_extra.is_null() {
+                (*function).fn_extra = keep(self, make).cast();
+            }
+            &mut *(*function).fn_extra.cast()
+        }
+    }
+}
+
+// Eight-byte types are passed by value on the 64-bit platforms that pgrx supports.
+const _: () = assert!(size_of::<Datum>() == 8);
+
+#[inline]
+pub fn as_float(datum: Datum) -> f64 {
+    f64::from_bits(datum.value() as u64)
+}
+
+#[inline]
+pub fn as_integer(datum: Datum) -> i64 {
+    datum.value() as i64
+}
+
+#[inline]
+pub fn as_boolean(datum: Datum) -> bool {
+    datum.value() != 0
+}
+
+#[inline]
+pub fn float_datum(x: f64) -> Datum {
+    x.to_bits().into()
+}

@@ -1,0 +1,25 @@
+//! Safe wrappers around the parts of PostgreSQL that the rest of the extension stands on.
+
+pub mod bag;
+pub mod call;
+pub mod column;
+pub mod error;
+pub mod guard;
+pub mod input;
+pub mod memory;
+pub mod nodes;
+mod numeric;
+pub mod options;
+pub mod settings;
+pub mod shared_files;
+pub mod tape;
+mod temp_file;
+pub mod text;
+pub mod window_api;
+
+/// Registers what the library needs once per process.
+pub fn init() {
+    settings::init();
+    temp_file::init();
+    shared_files::init();
+}

@@ -1,0 +1,148 @@
+//! Temporary files that a parallel worker writes and other processes of the same query read.
+//!
+//! A worker may exit before its file is read, so it cannot delete it. The leader does: as soon as it
+//! has finished with a file, and at the end of the transaction for any that it never heard of.
+
+use std::cell::Cell;
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::fs;
+
+use bytemuck::{Pod, Zeroable};
+use pgrx::pg_sys::{self, Oid};
+
+use super::guard;
+use super::memory::Memory;
+use super::temp_file::TempFile;
+
+thread_local! {
+    static LAST_SERIAL: Cell<u64> = const { Cell::new(0) };
+    static MAY_HAVE_STRAYS: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Identifies a file among those of one leader and its workers.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct SharedName {
+    tablespace: u32,
+    writer: u32,
+    serial: u64,
+}
+
+impl SharedName {
+    pub(super) fn create(memory: Memory) -> (Self, TempFile) {
+        // SAFETY: a query is running, and the rest are plain reads.
+        let (tablespace, writer) = unsafe {
+            pg_sys::PrepareTempTablespaces();
+            let chosen = pg_sys::GetNextTempTableSpace();
+            (if chosen == Oid::INVALID { pg_sys::MyDatabaseTableSpace } else { chosen }, pg_sys::MyProcPid)
+        };
+        let name = Self { tablespace: tablespace.into(), writer: writer as u32, serial: LAST_SERIAL.get() + 1 };
+        LAST_SERIAL.set(name.serial);
+        expect_strays();
+        let (parent, directory) = (c_path(temp_directory(tablespace)), c_path(leader_directory(tablespace)));
+        // SAFETY: both are C strings.
+        unsafe { pg_sys::PathNameCreateTemporaryDir(parent.as_ptr(), directory.as_ptr()) };
+        (name, TempFile::create(memory, &name.path()))
+    }
+
+    pub(super) fn open(self, memory: Memory) -> TempFile {
+        TempFile::open(memory, &self.path())
+    }
+
+    pub fn delete(self) {
+        delete_file(&self.path());
+    }
+
+    fn path(self) -> CString {
+        c_path(format!("{}/{}.{}", leader_directory(self.tablespace.into()), self.writer, self.serial))
+    }
+}
+
+/// Files to delete when this is dropped.
+#[derive(Default)]
+pub struct Received(std::collections::BTreeSet<[u64; 2]>);
+
+impl Received {
+    pub fn new() -> Self {
+        expect_strays();
+        Self::default()
+    }
+
+    pub fn add(&mut self, name: SharedName) {
+        self.0.insert(bytemuck::cast(name));
+    }
+}
+
+impl Drop for Received {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|&name| bytemuck::cast::<_, SharedName>(name).delete());
+    }
+}
+
+fn expect_strays() {
+    MAY_HAVE_STRAYS.set(true);
+}
+
+pub(super) fn init() {
+    // Workers have exited by the time either callback runs.
+    unsafe extern "C-unwind" fn transaction_ended(event: pg_sys::XactEvent::Type, _: *mut c_void) {
+        use pg_sys::XactEvent::{XACT_EVENT_ABORT, XACT_EVENT_COMMIT, XACT_EVENT_PREPARE};
+        let has_ended = matches!(event, XACT_EVENT_ABORT | XACT_EVENT_COMMIT | XACT_EVENT_PREPARE);
+        if has_ended && (MAY_HAVE_STRAYS.take() || event == XACT_EVENT_ABORT) {
+            guard::entry(delete_strays);
+        }
+    }
+    unsafe extern "C-unwind" fn subtransaction_ended(
+        event: pg_sys::SubXactEvent::Type,
+        _: u32,
+        _: u32,
+        _: *mut c_void,
+    ) {
+        if event == pg_sys::SubXactEvent::SUBXACT_EVENT_ABORT_SUB {
+            expect_strays();
+        }
+    }
+    // SAFETY: the callbacks are static and need no argument.
+    unsafe {
+        pg_sys::RegisterXactCallback(Some(transaction_ended), std::ptr::null_mut());
+        pg_sys::RegisterSubXactCallback(Some(subtransaction_ended), std::ptr::null_mut());
+    }
+}
+
+fn delete_strays() {
+    let entries = |directory: &str| fs::read_dir(directory).into_iter().flatten().flatten();
+    let tablespaces = entries("pg_tblspc").filter_map(|link| link.file_name().to_str()?.parse::<u32>().ok());
+    for tablespace in tablespaces.map(Oid::from).chain([Oid::INVALID]) {
+        let directory = leader_directory(tablespace);
+        for file in entries(&directory) {
+            delete_file(&c_path(file.path().display().to_string()));
+        }
+        // Most transactions never made the directory.
+        fs::remove_dir(directory).ok();
+    }
+}
+
+fn delete_file(path: &CStr) {
+    // SAFETY: it is given a C string, and only logs a failure.
+    unsafe { pg_sys::PathNameDeleteTemporaryFile(path.as_ptr(), false) };
+}
+
+/// The `pgsql_tmp` prefix makes PostgreSQL remove it after a crash, and keep it out of backups.
+fn leader_directory(tablespace: Oid) -> String {
+    // SAFETY: a backend has a PGPROC, and a worker's leader outlives it.
+    let leader = unsafe { (*pg_sys::MyProc).lockGroupLeader.as_ref().map_or(pg_sys::MyProcPid, |leader| leader.pid) };
+    format!("{}/pgsql_tmp{leader}.zscore", temp_directory(tablespace))
+}
+
+fn temp_directory(tablespace: Oid) -> String {
+    let mut path = [0 as c_char; pg_sys::MAXPGPATH as usize];
+    // SAFETY: it writes a C string of at most MAXPGPATH bytes.
+    unsafe {
+        pg_sys::TempTablespacePath(path.as_mut_ptr(), tablespace);
+        CStr::from_ptr(path.as_ptr()).to_string_lossy().into_owned()
+    }
+}
+
+fn c_path(path: String) -> CString {
+    CString::new(path).expect("a path holds no NUL")
+}

@@ -1,0 +1,232 @@
+//! PostgreSQL's window function API, which pgrx does not bind, and the frame's position.
+//!
+//! The public API tells only whether a given row is in the frame. To learn where the frame starts
+//! and ends, this file reads the executor's state. No other file does.
+
+use std::ffi::c_int;
+use std::ops::Range;
+
+use pgrx::pg_sys::{self, Datum, NodeTag, WindowAggState};
+
+use super::call::Call;
+use super::error::{Code, Report};
+use super::guard::import;
+use super::nodes;
+
+/// The leading fields of nodeWindowAgg.c's private `WindowObjectData`.
+#[repr(C)]
+struct WindowObject {
+    tag: NodeTag,
+    state: *mut WindowAggState,
+}
+
+const SEEK_HEAD: c_int = 1;
+const SEEK_TAIL: c_int = 2;
+
+import! {
+    fn WinSetMarkPosition(window: *mut WindowObject, position: i64);
+    fn WinGetPartitionRowCount(window: *mut WindowObject) -> i64;
+    fn WinGetFuncArgCurrent(window: *mut WindowObject, argument: c_int, is_null: *mut bool) -> Datum;
+    fn WinGetFuncArgInPartition(
+        window: *mut WindowObject, argument: c_int, offset: c_int, from: c_int, set_mark: bool,
+        is_null: *mut bool, is_out: *mut bool,
+    ) -> Datum;
+    fn WinGetFuncArgInFrame(
+        window: *mut WindowObject, argument: c_int, offset: c_int, from: c_int, set_mark: bool,
+        is_null: *mut bool, is_out: *mut bool,
+    ) -> Datum;
+}
+
+/// What a frame leaves out around the current row.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Exclusion {
+    Nothing,
+    CurrentRow,
+    Group,
+    Ties,
+}
+
+/// A window's frame clause.
+#[derive(Clone, Copy)]
+pub struct FrameClause {
+    options: u32,
+    is_ordered: bool,
+}
+
+impl FrameClause {
+    pub fn new(options: c_int, is_ordered: bool) -> Self {
+        Self { options: options as u32, is_ordered }
+    }
+
+    /// The clause of the window that is calling an aggregate, if a window is.
+    pub fn of_aggregate(call: Call) -> Option<Self> {
+        // SAFETY: the context is NULL or a node.
+        unsafe { nodes::downcast(call.context(), NodeTag::T_WindowAggState) }.map(|state| Self::of_state(state))
+    }
+
+    fn of_state(state: &WindowAggState) -> Self {
+        // SAFETY: a window node's state belongs to a WindowAgg plan.
+        Self::new(state.frameOptions, unsafe { (*state.ss.ps.plan.cast::<pg_sys::WindowAgg>()).ordNumCols } > 0)
+    }
+
+    pub fn exclusion(self) -> Exclusion {
+        match self.options & pg_sys::FRAMEOPTION_EXCLUSION {
+            0 => Exclusion::Nothing,
+            pg_sys::FRAMEOPTION_EXCLUDE_CURRENT_ROW => Exclusion::CurrentRow,
+            pg_sys::FRAMEOPTION_EXCLUDE_GROUP => Exclusion::Group,
+            _ => Exclusion::Ties,
+        }
+    }
+
+    /// Whether the frame always starts at the partition's first row.
+    pub fn starts_at_first_row(self) -> bool {
+        self.has(pg_sys::FRAMEOPTION_START_UNBOUNDED_PRECEDING)
+            || (self.has(pg_sys::FRAMEOPTION_START_CURRENT_ROW) && self.current_row_spans_partition())
+    }
+
+    /// Whether every row's frame is its whole partition.
+    pub fn is_whole_partition(self) -> bool {
+        let ends_at_last_row = self.has(pg_sys::FRAMEOPTION_END_UNBOUNDED_FOLLOWING)
+            || (self.has(pg_sys::FRAMEOPTION_END_CURRENT_ROW) && self.current_row_spans_partition());
+        self.starts_at_first_row() && ends_at_last_row && self.exclusion() == Exclusion::Nothing
+    }
+
+    /// Outside ROWS mode, CURRENT ROW takes in its peers, and without ORDER BY all rows are peers.
+    fn current_row_spans_partition(self) -> bool {
+        !self.is_ordered && !self.has(pg_sys::FRAMEOPTION_ROWS)
+    }
+
+    fn has(self, option: u32) -> bool {
+        self.options & option != 0
+    }
+}
+
+/// The rows of a frame, as positions in the partition.
+pub struct FrameRows {
+    /// From the frame's head to its tail, before any exclusion. It is empty when `end <= start`.
+    pub span: Range<u64>,
+    /// The current row's peers, when the frame excludes its group or ties; else the current row.
+    pub peers: Range<u64>,
+}
+
+/// The window of a window function's call.
+#[derive(Clone, Copy)]
+pub struct Window(*mut WindowObject);
+
+impl Window {
+    #[inline]
+    pub fn of(call: Call) -> Self {
+        // SAFETY: the context is NULL or a node, and the state's tag confirms the layout.
+        let object = unsafe {
+            nodes::downcast::<WindowObject, _>(call.context(), NodeTag::T_WindowObjectData)
+                .filter(|object| (*object.state).ss.ps.type_ == NodeTag::T_WindowAggState)
+        };
+        match object {
+            Some(object) => Self(object),
+            None => Report::new(Code::ERRCODE_WRONG_OBJECT_TYPE, "a window function needs an OVER clause").raise(),
+        }
+    }
+
+    pub fn clause(self) -> FrameClause {
+        // SAFETY: the state is live during the call.
+        FrameClause::of_state(unsafe { &*self.state() })
+    }
+
+    /// The current row's position in its partition.
+    #[inline]
+    pub fn position(self) -> u64 {
+        // SAFETY: the state is live during the call.
+        unsafe { (*self.state()).currentpos as u64 }
+    }
+
+    pub fn partition_len(self) -> u64 {
+        // SAFETY: the object is live during the call.
+        unsafe { WinGetPartitionRowCount(self.0) as u64 }
+    }
+
+    /// Whether the partition has moved to disk, where every switch between readers costs a read.
+    pub fn has_spilled(self) -> bool {
+        // SAFETY: there is a buffer while a partition is open.
+        !unsafe { pg_sys::tuplestore_in_memory((*self.state()).buffer) }
+    }
+
+    /// Evaluates an argument for the current row.
+    #[inline]
+    pub fn argument(self, index: usize) -> Option<Datum> {
+        let mut is_null = false;
+        // SAFETY: callers pass the index of a declared argument.
+        let datum = unsafe { WinGetFuncArgCurrent(self.0, index as c_int, &mut is_null) };
+        (!is_null).then_some(datum)
+    }
+
+    /// Evaluates the first argument for the row at `position`, which must exist.
+    #[inline]
+    pub fn first_argument_at(self, position: u64) -> Option<Datum> {
+        if position == self.position() {
+            return self.argument(0);
+        }
+        let (mut is_null, mut is_out) = (false, false);
+        let offset = checked_offset(position);
+        // SAFETY: the object is live during the call.
+        let datum = unsafe { WinGetFuncArgInPartition(self.0, 0, offset, SEEK_HEAD, false, &mut is_null, &mut is_out) };
+        assert!(!is_out, "the frame lies within the partition");
+        (!is_null).then_some(datum)
+    }
+
+    /// Lets PostgreSQL discard the rows before `position`.
+    pub fn release_before(self, position: u64) {
+        // SAFETY: the object is live during the call.
+        unsafe { WinSetMarkPosition(self.0, position as i64) }
+    }
+
+    #[inline]
+    pub fn frame(self) -> FrameRows {
+        let state = self.state();
+        // SAFETY: the state is live during the call. If the probe fails, the executor is not run again.
+        unsafe {
+            // The positions are computed on demand. Asking for a row far before the frame's tail
+            // computes them and fetches nothing, but it looks at the head only if there is an exclusion.
+            let options = (*state).frameOptions;
+            if options as u32 & pg_sys::FRAMEOPTION_EXCLUSION == 0 {
+                (*state).frameOptions |= pg_sys::FRAMEOPTION_EXCLUDE_CURRENT_ROW as c_int;
+            }
+            let (mut is_null, mut is_out) = (false, false);
+            WinGetFuncArgInFrame(self.0, 0, c_int::MIN, SEEK_TAIL, false, &mut is_null, &mut is_out);
+            (*state).frameOptions = options;
+
+            let state = &*state;
+            assert!(state.framehead_valid && state.frametail_valid, "the executor has located the frame");
+            let (current, tail) = (state.currentpos as u64, state.frametailpos as u64);
+            checked_offset(tail);
+            let mut peers = current..current + 1;
+            if options as u32 & (pg_sys::FRAMEOPTION_EXCLUDE_GROUP | pg_sys::FRAMEOPTION_EXCLUDE_TIES) != 0 {
+                assert!(state.grouptail_valid, "the executor has located the peer group");
+                peers = state.groupheadpos as u64..state.grouptailpos as u64;
+            }
+            FrameRows { span: state.frameheadpos as u64..tail, peers }
+        }
+    }
+
+    /// How many of the partition's rows PostgreSQL has buffered so far.
+    pub fn buffered_len(self) -> u64 {
+        // SAFETY: the state is live during the call.
+        unsafe { (*self.state()).spooled_rows as u64 }
+    }
+
+    #[inline]
+    fn state(self) -> *mut WindowAggState {
+        // SAFETY: `of` checked the object.
+        unsafe { (*self.0).state }
+    }
+}
+
+#[inline]
+fn checked_offset(position: u64) -> c_int {
+    #[cold]
+    fn refuse() -> ! {
+        Report::new(Code::ERRCODE_PROGRAM_LIMIT_EXCEEDED, "window partition has more than 2147483647 rows")
+            .hint("Add PARTITION BY, or fit a baseline with zscore_agg and score against that.")
+            .raise()
+    }
+    c_int::try_from(position).unwrap_or_else(|_| refuse())
+}

@@ -1,0 +1,30 @@
+//! The statistics behind every score. Nothing here knows of PostgreSQL.
+#![forbid(unsafe_code)]
+
+mod bounds;
+mod exact_sum;
+mod fit;
+mod median;
+mod moments;
+mod rank_tree;
+mod rows;
+mod scale;
+mod selection;
+mod sliding_median;
+mod sliding_moments;
+mod value;
+
+pub use fit::{Direction, Fit, Method, Rules, Threshold};
+pub use median::{MAD_TO_STDDEV, Median};
+pub use moments::Moments;
+pub use rows::Rows;
+pub use selection::{Selector, Values};
+pub use sliding_median::SlidingMedian;
+pub use sliding_moments::SlidingMoments;
+pub use value::Value;
+
+/// What the statistics need from the program around them: memory, and a way to be stopped.
+pub trait Host: allocator_api2::alloc::Allocator + Copy {
+    /// Called often in every long loop. It unwinds to cancel the work.
+    fn allow_cancel(&self);
+}

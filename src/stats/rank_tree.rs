@@ -1,0 +1,278 @@
+//! A sorted multiset that finds a value by its rank.
+
+use allocator_api2::vec::Vec;
+
+use super::Host;
+use super::value::Value;
+
+const LEAF_CAPACITY: usize = 128;
+const BRANCH_CAPACITY: usize = 64;
+
+/// A B-tree that counts the values under each child.
+///
+/// A sliding median asks for nearly the same ranks row after row, so the tree keeps a finger on
+/// the leaf of each recent answer, and seldom has to descend to read.
+pub struct RankTree<H: Host> {
+    leaves: Nodes<Value, H>,
+    branches: Nodes<Child, H>,
+    root: usize,
+    /// 0 when the root is a leaf.
+    height: u32,
+    len: usize,
+    fingers: [Finger; 3],
+}
+
+#[derive(Clone, Copy)]
+struct Child {
+    largest: Value,
+    count: usize,
+    node: usize,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Finger {
+    leaf: usize,
+    /// The child indexes from the root down, as digits. It orders leaves even when their values are equal.
+    path: u64,
+    first_rank: usize,
+    /// 0 when the finger points nowhere.
+    len: usize,
+}
+
+impl<H: Host> RankTree<H> {
+    pub fn new(host: H) -> Self {
+        let mut leaves = Nodes::new(host, LEAF_CAPACITY);
+        let root = leaves.take_empty();
+        let branches = Nodes::new(host, BRANCH_CAPACITY);
+        Self { leaves, branches, root, height: 0, len: 0, fingers: Default::default() }
+    }
+
+    pub fn clear(&mut self) {
+        self.leaves.release_all();
+        self.branches.release_all();
+        (self.root, self.height, self.len) = (self.leaves.take_empty(), 0, 0);
+        self.fingers = Default::default();
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// All values, in runs that come in no particular order.
+    pub fn runs(&self) -> impl Iterator<Item = &[Value]> {
+        self.leaves.nodes.iter().map(|leaf| leaf.as_slice())
+    }
+
+    /// The value with `rank` others before it. Callers give each region they read its own `FINGER`.
+    #[inline]
+    pub fn get<const FINGER: usize>(&mut self, rank: usize) -> Value {
+        if rank.wrapping_sub(self.fingers[FINGER].first_rank) >= self.fingers[FINGER].len {
+            self.fingers[FINGER] = self.locate(rank);
+        }
+        let finger = &self.fingers[FINGER];
+        self.leaves.nodes[finger.leaf][rank - finger.first_rank]
+    }
+
+    #[inline]
+    pub fn insert(&mut self, x: Value) {
+        self.len += 1;
+        if let Some(sibling) = self.insert_under(self.root, self.height, 0, x) {
+            let children = [self.summary(self.root, self.height), self.summary(sibling, self.height)];
+            self.root = self.branches.take_empty();
+            self.branches.nodes[self.root].extend_from_slice(&children);
+            self.height += 1;
+        }
+    }
+
+    /// Removes one value equal to `x`, and says whether there was one.
+    #[inline]
+    pub fn remove(&mut self, x: Value) -> bool {
+        let found = self.remove_under(self.root, self.height, 0, x);
+        self.len -= usize::from(found);
+        while self.height > 0 && self.branches.nodes[self.root].len() == 1 {
+            let only_child = self.branches.nodes[self.root][0].node;
+            self.branches.release(self.root);
+            (self.root, self.height) = (only_child, self.height - 1);
+        }
+        found
+    }
+
+    fn locate(&self, rank: usize) -> Finger {
+        let (mut node, mut path, mut first_rank) = (self.root, 0, 0);
+        for _ in 0..self.height {
+            let children = &self.branches.nodes[node];
+            let mut index = 0;
+            while first_rank + children[index].count <= rank {
+                first_rank += children[index].count;
+                index += 1;
+            }
+            (node, path) = (children[index].node, descend(path, index));
+        }
+        Finger { leaf: node, path, first_rank, len: self.leaves.nodes[node].len() }
+    }
+
+    /// Returns the new right-hand sibling when the node had to split.
+    fn insert_under(&mut self, node: usize, height: u32, path: u64, x: Value) -> Option<usize> {
+        if height == 0 {
+            let leaf = &mut self.leaves.nodes[node];
+            leaf.insert(leaf.partition_point(|&other| !x.below(other)), x);
+            self.move_fingers(path, 1);
+            return self.leaves.split_if_full(node).inspect(|_| self.fingers = Default::default());
+        }
+        let children = &mut self.branches.nodes[node];
+        let index = children[..children.len() - 1].partition_point(|child| child.largest.below(x));
+        let child = &mut children[index];
+        child.count += 1;
+        if child.largest.below(x) {
+            child.largest = x;
+        }
+        let child = child.node;
+        let sibling = self.insert_under(child, height - 1, descend(path, index), x)?;
+        let (left, right) = (self.summary(child, height - 1), self.summary(sibling, height - 1));
+        self.branches.nodes[node][index] = left;
+        self.branches.nodes[node].insert(index + 1, right);
+        self.branches.split_if_full(node)
+    }
+
+    fn remove_under(&mut self, node: usize, height: u32, path: u64, x: Value) -> bool {
+        if height == 0 {
+            let leaf = &mut self.leaves.nodes[node];
+            let after = leaf.partition_point(|&other| !x.below(other));
+            let found = after > 0 && leaf[after - 1] == x;
+            if found {
+                leaf.remove(after - 1);
+                self.move_fingers(path, -1);
+            }
+            return found;
+        }
+        let children = &self.branches.nodes[node];
+        let index = children[..children.len() - 1].partition_point(|child| child.largest.below(x));
+        let child = children[index];
+        if !self.remove_under(child.node, height - 1, descend(path, index), x) {
+            return false;
+        }
+        self.branches.nodes[node][index].count -= 1;
+        if child.count > 1 && child.largest == x {
+            self.branches.nodes[node][index].largest = self.largest(child.node, height - 1);
+        }
+        self.merge_if_sparse(node, height, index);
+        true
+    }
+
+    /// Drops an empty child, or joins a nearly empty one to a neighbour, so memory follows the count.
+    #[inline]
+    fn merge_if_sparse(&mut self, node: usize, height: u32, index: usize) {
+        let children = &self.branches.nodes[node];
+        let child = children[index];
+        if child.count == 0 {
+            if height == 1 {
+                self.leaves.release(child.node)
+            } else {
+                self.branches.release(child.node)
+            }
+            self.branches.nodes[node].remove(index);
+        } else if children.len() > 1 {
+            let first = index.min(children.len() - 2);
+            let (left, right) = (children[first].node, children[first + 1].node);
+            let merged = if height == 1 { self.leaves.merge(left, right) } else { self.branches.merge(left, right) };
+            if !merged {
+                return;
+            }
+            self.branches.nodes[node][first] = self.summary(left, height - 1);
+            self.branches.nodes[node].remove(first + 1);
+        }
+        self.fingers = Default::default();
+    }
+
+    #[inline]
+    fn move_fingers(&mut self, changed_path: u64, change: isize) {
+        for finger in &mut self.fingers {
+            finger.first_rank = finger.first_rank.wrapping_add_signed(change * isize::from(changed_path < finger.path));
+            let is_hit = (changed_path == finger.path) & (finger.len > 0);
+            finger.len = finger.len.wrapping_add_signed(change * isize::from(is_hit));
+        }
+    }
+
+    fn largest(&self, node: usize, height: u32) -> Value {
+        let last = match height {
+            0 => self.leaves.nodes[node].last().copied(),
+            _ => self.branches.nodes[node].last().map(|child| child.largest),
+        };
+        last.expect("only the root can be empty")
+    }
+
+    fn summary(&self, node: usize, height: u32) -> Child {
+        let count = match height {
+            0 => self.leaves.nodes[node].len(),
+            _ => self.branches.nodes[node].iter().map(|child| child.count).sum(),
+        };
+        Child { largest: self.largest(node, height), count, node }
+    }
+}
+
+#[inline]
+fn descend(path: u64, index: usize) -> u64 {
+    path * BRANCH_CAPACITY as u64 + index as u64
+}
+
+/// Nodes of one kind, by index. Released nodes keep their memory for the next split.
+struct Nodes<T, H: Host> {
+    nodes: Vec<Vec<T, H>, H>,
+    released: Vec<usize, H>,
+    capacity: usize,
+}
+
+impl<T: Copy, H: Host> Nodes<T, H> {
+    fn new(host: H, capacity: usize) -> Self {
+        Self { nodes: Vec::new_in(host), released: Vec::new_in(host), capacity }
+    }
+
+    fn take_empty(&mut self) -> usize {
+        self.released.pop().unwrap_or_else(|| {
+            self.nodes.push(Vec::new_in(*self.nodes.allocator()));
+            self.nodes.len() - 1
+        })
+    }
+
+    fn release(&mut self, node: usize) {
+        self.nodes[node].clear();
+        self.released.push(node);
+    }
+
+    /// Keeps one node only, so that clearing costs no more than filling did.
+    fn release_all(&mut self) {
+        self.nodes.truncate(1);
+        self.released.clear();
+        if !self.nodes.is_empty() {
+            self.release(0);
+        }
+    }
+
+    #[inline]
+    fn split_if_full(&mut self, node: usize) -> Option<usize> {
+        (self.nodes[node].len() == self.capacity).then(|| {
+            let sibling = self.take_empty();
+            self.move_items(node, self.capacity / 2, sibling);
+            sibling
+        })
+    }
+
+    /// Moves `right` into `left` if that leaves it half empty.
+    #[inline]
+    fn merge(&mut self, left: usize, right: usize) -> bool {
+        let fits = self.nodes[left].len() + self.nodes[right].len() <= self.capacity / 2;
+        if fits {
+            self.move_items(right, 0, left);
+            self.release(right);
+        }
+        fits
+    }
+
+    fn move_items(&mut self, from: usize, start: usize, to: usize) {
+        let [from, to] = self.nodes.get_disjoint_mut([from, to]).expect("two different nodes");
+        to.reserve_exact(self.capacity - to.len());
+        to.extend_from_slice(&from[start..]);
+        from.truncate(start);
+    }
+}

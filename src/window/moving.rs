@@ -1,0 +1,144 @@
+//! Frames that differ from row to row. Each is updated by what entered and left it.
+
+use std::ops::Range;
+
+use super::Source;
+use crate::pg::guard;
+use crate::pg::memory::Memory;
+use crate::pg::window_api::{Exclusion, FrameClause, FrameRows, Window};
+use crate::stats::{Fit, Method, Rows, Rules, SlidingMedian, SlidingMoments, Value};
+
+/// PostgreSQL is told which rows it may discard once in this many.
+const RELEASE_INTERVAL: u64 = 64;
+/// How far past the frame to read when the partition is on disk.
+const READ_AHEAD: u64 = 1024;
+
+/// The state of a sliding, growing or shrinking frame.
+pub struct MovingFrame {
+    exclusion: Exclusion,
+    starts_at_first_row: bool,
+    rows: Rows<Memory>,
+    has_spilled: bool,
+    baseline: Baseline,
+}
+
+/// A frame is the rows before its exclusion and the rows after it, and both ranges only move forward.
+type Sides = [Range<u64>; 2];
+
+#[expect(clippy::large_enum_variant, reason = "there is one for each function in a query")]
+enum Baseline {
+    Moments([SlidingMoments<Memory>; 2]),
+    Median { values: SlidingMedian<Memory>, holds: Sides },
+}
+
+impl MovingFrame {
+    pub fn new(memory: Memory, method: Method, clause: FrameClause) -> Self {
+        Self {
+            exclusion: clause.exclusion(),
+            starts_at_first_row: clause.starts_at_first_row(),
+            rows: Rows::new(memory),
+            has_spilled: false,
+            baseline: match method {
+                Method::Standard => Baseline::Moments([SlidingMoments::new(memory), SlidingMoments::new(memory)]),
+                Method::Modified => Baseline::Median { values: SlidingMedian::new(memory), holds: [0..0, 0..0] },
+            },
+        }
+    }
+
+    #[inline]
+    pub(super) fn score_row(&mut self, window: Window, source: Source, rules: &Rules) -> Option<f64> {
+        let current = window.position();
+        if current == 0 {
+            self.clear();
+        }
+        let frame = window.frame();
+        self.read_through(window, source, frame.span.end.max(current + 1));
+        let x = self.rows.get(current);
+        let fit = self.fit(&frame, if frame.span.contains(&current) { x } else { Value::NULL }, rules);
+
+        // Rows that can never leave the frame are not needed once they are in the baseline.
+        let needed_from =
+            if self.starts_at_first_row { frame.span.end.min(frame.peers.start) } else { frame.span.start };
+        self.rows.release_before(needed_from.min(current));
+        if current % RELEASE_INTERVAL == RELEASE_INTERVAL - 1 && !self.has_spilled {
+            self.has_spilled = window.has_spilled();
+            if !self.has_spilled {
+                window.release_before(self.rows.end() - 1);
+            }
+        }
+        fit.score(x, rules)
+    }
+
+    fn clear(&mut self) {
+        self.rows.clear();
+        self.has_spilled = false;
+        match &mut self.baseline {
+            Baseline::Moments(sides) => sides.iter_mut().for_each(SlidingMoments::clear),
+            Baseline::Median { values, holds } => {
+                values.clear();
+                *holds = [0..0, 0..0];
+            }
+        }
+    }
+
+    #[inline]
+    fn read_through(&mut self, window: Window, source: Source, mut end: u64) {
+        if self.has_spilled && end > self.rows.end().max(window.position() + 1) {
+            end = end.max(window.buffered_len().min(end + READ_AHEAD));
+        }
+        while self.rows.end() < end {
+            self.rows.push(source.read(window, self.rows.end()));
+        }
+    }
+
+    /// `own` is the current row's value if the frame spans it, and NULL otherwise.
+    #[inline]
+    fn fit(&mut self, frame: &FrameRows, own: Value, rules: &Rules) -> Fit {
+        let span = frame.span.clone();
+        let whole = [span.clone(), span.end..span.end];
+        let around_peers = [span.start..span.end.min(frame.peers.start), span.start.max(frame.peers.end)..span.end];
+        match &mut self.baseline {
+            Baseline::Moments([before, after]) => {
+                let [first, second] = if self.exclusion == Exclusion::Nothing { whole } else { around_peers };
+                let mut moments = before.slide(first, &self.rows);
+                if !second.is_empty() {
+                    moments.merge(after.slide(second, &self.rows));
+                }
+                if self.exclusion == Exclusion::Ties {
+                    moments.push(own);
+                }
+                moments.fit(rules.population)
+            }
+            Baseline::Median { values, holds } => {
+                let excludes_peers = matches!(self.exclusion, Exclusion::Group | Exclusion::Ties);
+                for (held, wanted) in holds.iter_mut().zip(if excludes_peers { around_peers } else { whole }) {
+                    slide(values, &self.rows, held, wanted);
+                }
+                match self.exclusion {
+                    Exclusion::Nothing | Exclusion::Group => values.fit(),
+                    Exclusion::CurrentRow => values.fit_without(own),
+                    Exclusion::Ties => {
+                        values.insert(own);
+                        let fit = values.fit();
+                        values.remove(own);
+                        fit
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Moves the range of rows that `values` holds forward.
+#[inline]
+fn slide(values: &mut SlidingMedian<Memory>, rows: &Rows<Memory>, held: &mut Range<u64>, wanted: Range<u64>) {
+    for &x in rows.slice(held.start..held.end.min(wanted.start)) {
+        values.remove(x);
+        guard::allow_cancel();
+    }
+    for &x in rows.slice(held.end.max(wanted.start)..wanted.end) {
+        values.insert(x);
+        guard::allow_cancel();
+    }
+    *held = wanted;
+}

@@ -1,0 +1,15 @@
+//! Times each feature beside the plain SQL that it replaces, and prints the ratios as Markdown.
+//!
+//! The argument keeps only the cases whose section or name contains it.
+
+mod harness;
+mod tables;
+mod windows;
+
+use harness::Bench;
+
+fn main() {
+    let mut bench = Bench::new(std::env::args().nth(1).unwrap_or_default());
+    windows::run(&mut bench);
+    bench.finish();
+}

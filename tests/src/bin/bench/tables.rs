@@ -1,0 +1,24 @@
+//! The benchmark's data. A table is made when a case first names it.
+
+const NORMAL: &str = "100 + 15 * sqrt(-2 * ln(1 - random())) * cos(2 * pi() * random())";
+
+/// `id` is indexed, so an ordered window needs no sort that would hide the function's own cost.
+fn table(name: &'static str, rows: u32, columns: &str) -> (&'static str, String) {
+    let definition = format!(
+        "CREATE TABLE {name} AS SELECT id, (random() * 999.999 - 0.499)::int AS g, {columns} FROM generate_series(1, {rows}) id;
+         CREATE INDEX ON {name} (id)"
+    );
+    (name, definition)
+}
+
+pub fn definitions() -> Vec<(&'static str, String)> {
+    let normal = format!("{NORMAL} AS x");
+    vec![
+        table("floats", 1_000_000, &normal),
+        table("floats_20k", 20_000, &normal),
+        table("floats_10m", 10_000_000, &normal),
+        table("numerics", 1_000_000, &format!("({NORMAL})::numeric(12, 2) AS x")),
+        table("mostly_zero", 1_000_000, "CASE WHEN random() < 0.9 THEN 0 ELSE (random() * 20)::int END AS x"),
+        table("sorted", 1_000_000, "id + random() AS x"),
+    ]
+}

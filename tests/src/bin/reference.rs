@@ -1,0 +1,83 @@
+//! Reproduces published results on public data sets. Its argument is the folder that holds them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use approx::{assert_abs_diff_eq, assert_relative_eq};
+use zscore_tests::Db;
+
+fn main() {
+    let folder = PathBuf::from(std::env::args().nth(1).expect("the data folder as an argument"));
+    let checks: &[(&str, fn(&mut Db, &Path))] =
+        &[("World Cup top scorers", world_cup), ("Connecticut SAT", sat), ("diabetes", diabetes), ("NIST StRD", nist)];
+    for (name, check) in checks {
+        check(&mut Db::create(), &folder);
+        println!("ok: {name}");
+    }
+    println!("{} passed, 0 failed", checks.len());
+}
+
+fn load(db: &mut Db, table: &str, columns: &str, file: PathBuf) {
+    db.run(&format!("DROP TABLE IF EXISTS {table}; CREATE TABLE {table} ({columns})"));
+    db.copy_csv(table, &fs::read(&file).unwrap_or_else(|error| panic!("{}: {error}", file.display())));
+}
+
+fn flagged(db: &mut Db, label: &str, score: &str, test: &str) -> String {
+    db.text(&format!(
+        "SELECT {label}, round(z::numeric, 6) FROM (SELECT *, {score} OVER () AS z FROM t) s WHERE {test} ORDER BY 1"
+    ))
+}
+
+fn world_cup(db: &mut Db, folder: &Path) {
+    load(db, "t", "year int, players text, goals int", folder.join("world_cup_top_scorers.csv"));
+    assert_eq!(flagged(db, "year", "zscore(goals, population => true)", "is_outlier(z, 2, 'high')"), "1958|2.770264");
+    assert_eq!(
+        flagged(db, "year", "modified_zscore(goals)", "is_outlier(z, 2, 'high')"),
+        "1954|3.372454\n1958|4.721435\n1966|2.023472\n1970|2.697963"
+    );
+}
+
+fn sat(db: &mut Db, folder: &Path) {
+    load(db, "t", "district text, rate numeric", folder.join("sat_ct_2012.csv"));
+    let mut low = |score| flagged(db, "district", score, "is_outlier(z, 2, 'low')");
+    let (plain, modified) = (low("zscore(rate, population => true)"), low("modified_zscore(rate)"));
+    let assert_names = |rows: &str, names: &[&str]| {
+        assert!(rows.lines().count() == names.len() && names.iter().all(|name| rows.contains(name)), "{rows}");
+    };
+    let names = ["New Britain", "Windham", "Eastern Connecticut Regional", "Stamford Academy", "New London"];
+    assert_names(&plain, &names[..4]);
+    assert_names(&modified, &names);
+    assert!(plain.contains("Stamford Academy|-3.395374"), "{plain}");
+}
+
+fn diabetes(db: &mut Db, folder: &Path) {
+    let measures = ["age", "sex", "bmi", "bp", "s1", "s2", "s3", "s4", "s5", "s6", "target"].join(" float8, ");
+    load(db, "t", &format!("id int PRIMARY KEY, {measures} float8"), folder.join("diabetes.csv"));
+    load(db, "expected", "id int, age float8, bmi float8, bp float8", folder.join("diabetes_expected_flagged.csv"));
+    let expected = db.floats("SELECT * FROM expected ORDER BY id");
+    let actual = db.floats(
+        "SELECT * FROM (SELECT id, zscore(age) OVER () a, zscore(bmi) OVER () b, zscore(bp) OVER () c FROM t) s
+         WHERE is_outlier(a, 2) OR is_outlier(b, 2) OR is_outlier(c, 2) ORDER BY id",
+    );
+    assert_eq!(actual.len(), 47 * 4);
+    zscore_tests::oracle::assert_scores(&actual, &expected, "diabetes");
+}
+
+fn nist(db: &mut Db, folder: &Path) {
+    let columns = "dataset text, n int, mean numeric, stddev numeric, autocorrelation numeric";
+    load(db, "certified", columns, folder.join("nist_strd/certified.csv"));
+    let datasets = db.rows("SELECT dataset, mean, stddev FROM certified");
+    assert_eq!(datasets.len(), 9);
+    for [name, mean, stddev] in datasets.iter().map(|row| <&[String; 3]>::try_from(&row[..]).expect("three columns")) {
+        load(db, "t", "id int, x numeric", folder.join(format!("nist_strd/{name}.csv")));
+        let worst = db.float(&format!(
+            "SELECT max(abs(z - ((x - {mean})::numeric(60, 30) / {stddev})::float8)) FROM (SELECT x, zscore(x) OVER () z FROM t) s"
+        ));
+        assert_abs_diff_eq!(worst, 0.0, epsilon = 1e-13);
+        assert_relative_eq!(
+            db.float("SELECT stddev(z) FROM (SELECT zscore(x) OVER () z FROM t) s"),
+            1.0,
+            epsilon = 1e-13
+        );
+    }
+}

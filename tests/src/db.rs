@@ -1,0 +1,175 @@
+//! A connection to a database of one's own.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use postgres::error::DbError;
+use postgres::{Client, Config, NoTls, SimpleQueryMessage};
+
+/// A file of the project, given its path from the root.
+pub fn project_path(relative: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(relative)
+}
+
+/// Every method panics, showing the SQL, when the server does not do as expected.
+pub struct Db {
+    pub client: Client,
+    pub host: String,
+    pub name: String,
+}
+
+impl Db {
+    /// A new database with the extension installed.
+    pub fn create() -> Self {
+        let mut db = Self::create_bare("");
+        db.run("CREATE EXTENSION zscore");
+        db
+    }
+
+    /// A new, empty database, made with the given `CREATE DATABASE` options.
+    pub fn create_bare(options: &str) -> Self {
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        let host = std::env::var("PGHOST").unwrap_or_default();
+        assert!(host.contains("/zscore."), "this needs a throwaway server: run it through make");
+        let name = format!("db_{}_{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
+        Self::connect(&host, "postgres", "postgres")
+            .run(&format!("CREATE DATABASE {name} TEMPLATE template0 {options}"));
+        Self::connect(&host, &name, "postgres")
+    }
+
+    pub fn connect(host: &str, name: &str, user: &str) -> Self {
+        let client = Config::new().host(host).dbname(name).user(user).connect(NoTls).expect("a connection");
+        Self { client, host: host.into(), name: name.into() }
+    }
+
+    /// Another connection to the same database.
+    pub fn reconnect(&self) -> Self {
+        self.connect_as("postgres")
+    }
+
+    pub fn connect_as(&self, user: &str) -> Self {
+        Self::connect(&self.host, &self.name, user)
+    }
+
+    /// A client program such as psql, pointed at this database.
+    pub fn program(&self, name: &str) -> Command {
+        let mut command = Command::new(name);
+        command.env("PGHOST", &self.host).env("PGDATABASE", &self.name).current_dir(project_path(""));
+        command
+    }
+
+    #[track_caller]
+    pub fn run(&mut self, sql: &str) {
+        self.rows(sql);
+    }
+
+    /// The rows of every statement, as text. NULL is the word `NULL`.
+    #[track_caller]
+    pub fn rows(&mut self, sql: &str) -> Vec<Vec<String>> {
+        let messages = match self.client.simple_query(sql) {
+            Ok(messages) => messages,
+            Err(error) => panic!("{error:?}\nin: {sql}"),
+        };
+        let rows = messages.iter().filter_map(|message| match message {
+            SimpleQueryMessage::Row(row) => Some((0..row.len()).map(|i| row.get(i).unwrap_or("NULL").into()).collect()),
+            _ => None,
+        });
+        rows.collect()
+    }
+
+    /// The result as `psql -At` prints it.
+    #[track_caller]
+    pub fn text(&mut self, sql: &str) -> String {
+        self.rows(sql).iter().map(|row| row.join("|")).collect::<Vec<_>>().join("\n")
+    }
+
+    /// Every field of the result, row by row.
+    #[track_caller]
+    pub fn floats(&mut self, sql: &str) -> Vec<Option<f64>> {
+        self.rows(sql)
+            .iter()
+            .flatten()
+            .map(|field| (field != "NULL").then(|| field.parse().expect("a number")))
+            .collect()
+    }
+
+    #[track_caller]
+    pub fn float(&mut self, sql: &str) -> f64 {
+        match self.floats(sql)[..] {
+            [Some(value)] => value,
+            ref other => panic!("expected one number, got {other:?}\nin: {sql}"),
+        }
+    }
+
+    #[track_caller]
+    pub fn error(&mut self, sql: &str) -> DbError {
+        match self.client.simple_query(sql) {
+            Ok(_) => panic!("expected an error\nin: {sql}"),
+            Err(error) => error.as_db_error().cloned().unwrap_or_else(|| panic!("{error:?}\nin: {sql}")),
+        }
+    }
+
+    /// Asserts the SQLSTATE, and that the message, detail and hint together hold each of `words`.
+    #[track_caller]
+    pub fn assert_error(&mut self, sql: &str, code: &str, words: &[&str]) {
+        let error = self.error(sql);
+        assert_eq!(error.code().code(), code, "{error}\nin: {sql}");
+        for word in words {
+            assert!(error.to_string().contains(word), "no {word:?} in {error}\nin: {sql}");
+        }
+    }
+
+    #[track_caller]
+    pub fn plan(&mut self, sql: &str) -> String {
+        self.text(&format!("EXPLAIN (VERBOSE, COSTS OFF) {sql}"))
+    }
+
+    pub fn copy_csv(&mut self, table: &str, csv: &[u8]) {
+        let mut writer =
+            self.client.copy_in(&format!("COPY {table} FROM STDIN (FORMAT csv, HEADER)")).expect("a table");
+        writer.write_all(csv).expect("an open connection");
+        writer.finish().expect("valid CSV");
+    }
+
+    pub fn major_version(&mut self) -> u32 {
+        self.float("SELECT current_setting('server_version_num')::int / 10000") as u32
+    }
+
+    /// Waits until a query returns true.
+    #[track_caller]
+    pub fn wait_for(&mut self, condition: &str) {
+        let start = Instant::now();
+        while self.text(condition) != "t" {
+            assert!(start.elapsed() < Duration::from_secs(120), "still false: {condition}");
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    }
+
+    /// The most private memory, in MB, that this backend held while `sql` ran.
+    pub fn peak_megabytes(&mut self, sql: &str) -> f64 {
+        let pid = self.text("SELECT pg_backend_pid()");
+        std::thread::scope(|scope| {
+            let query = scope.spawn(|| self.run(sql));
+            let mut peak = 0.0f64;
+            while !query.is_finished() {
+                peak = peak.max(private_megabytes(&pid));
+                std::thread::sleep(Duration::from_millis(2));
+            }
+            peak
+        })
+    }
+
+    /// The private memory, in MB, that this backend holds now.
+    pub fn megabytes(&mut self) -> f64 {
+        private_megabytes(&self.text("SELECT pg_backend_pid()"))
+    }
+}
+
+fn private_megabytes(pid: &str) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).expect("a running backend");
+    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).expect("Linux's RssAnon");
+    line.trim_end_matches("kB").trim().parse::<f64>().expect("a size") / 1024.0
+}

@@ -1,0 +1,8 @@
+//! What the tests, the benchmark and the reference checks share. All of them are plain clients of
+//! the server that `scripts/with-server` starts.
+
+mod db;
+pub mod oracle;
+pub mod samples;
+
+pub use db::{Db, project_path};
