@@ -6,7 +6,7 @@ use crate::pg::call::{Call, float_datum, sql_functions};
 use crate::pg::column::Column;
 use crate::pg::error::Report;
 use crate::pg::input::Input;
-use crate::pg::memory::{Buffer, Memory, Scratch};
+use crate::pg::memory::{Buffer, Scratch};
 use crate::pg::{guard, options};
 use crate::stats::{Method, Rules};
 
@@ -29,11 +29,9 @@ fn score_array(call: Call, method: Method, population: bool) -> Option<Datum> {
             .hint("min_rows and min_spread need the window form: unnest the array and add OVER ().")
             .raise();
     }
-    // SAFETY: the argument is an array, and everything allocated here is dropped before the call returns.
-    let (array, memory) = unsafe {
-        let array = pg_sys::pg_detoast_datum(call.datum(0)?.cast_mut_ptr()).cast::<pg_sys::ArrayType>();
-        (array, Memory::new(pg_sys::CurrentMemoryContext))
-    };
+    // SAFETY: the argument is an array.
+    let array = unsafe { pg_sys::pg_detoast_datum(call.datum(0)?.cast_mut_ptr()) }.cast::<pg_sys::ArrayType>();
+    let memory = call.result_memory();
     let (mut column, scratch) = (Column::new(memory, method), *call.cached(|| Scratch::new(call.site_memory())));
     // SAFETY: the array is detoasted, and `input` is the type of its elements.
     let count = unsafe {

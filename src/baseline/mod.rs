@@ -1,5 +1,8 @@
 //! Baselines as values: fitting them, and scoring against them or against known parameters.
 
 mod arrays;
+mod mean_aggregates;
+mod median_aggregates;
 mod outlier;
 mod scoring;
+mod stored;

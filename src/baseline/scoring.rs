@@ -1,15 +1,20 @@
-//! Scores of one value at a time.
+//! Scores, bounds and clipping against a stored baseline or known parameters.
+//!
+//! `x` is rounded to float8 first. The center was too, so a constant numeric column still scores 0.
 
+use pgrx::pg_sys::FLOAT8OID;
+
+use super::stored::Reader;
 use crate::pg::call::{Call, float_datum, sql_functions};
 use crate::pg::error::Report;
 use crate::pg::input::Input;
+use crate::pg::record::RowType;
 use crate::pg::{options, text};
 use crate::stats::{Fit, Rules};
 
 sql_functions! {
     /// `zscore(x, mean, stddev)`
     fn zscore_known(call) {
-        let input = *call.cached(|| Input::require(call.argument_type(0)));
         let stddev = call.float(2).map(|stddev| options::non_negative("stddev", Some(stddev)));
         let mean = call.float(1)?;
         if !mean.is_finite() {
@@ -17,13 +22,40 @@ sql_functions! {
                 .hint("Unlike avg(), zscore_agg() leaves NaN and Infinity out.")
                 .raise();
         }
-        Fit::known(u64::MAX, mean, stddev?).score(rounded_x(call, input)?.into(), &Rules::default()).map(float_datum)
+        Fit::known(u64::MAX, mean, stddev?).score(call.x(0).rounded()?.into(), &Rules::default()).map(float_datum)
+    }
+
+    /// `zscore(x, baseline, min_rows, min_spread)`
+    fn zscore_against_baseline(call) {
+        let (rules, (x, fit)) = (rules_from(call, 2), x_and_baseline(call));
+        fit.score(x?.into(), &rules).map(float_datum)
+    }
+
+    /// `zscore_clip(x, baseline, threshold, min_rows, min_spread)`
+    fn zscore_clip(call) {
+        let threshold = options::non_negative("threshold", call.float(2));
+        let (rules, (x, fit)) = (rules_from(call, 3), x_and_baseline(call));
+        fit.clip(x?, threshold, &rules).map(float_datum)
+    }
+
+    /// `zscore_bounds(baseline, threshold, min_rows, min_spread)`
+    fn zscore_bounds(call) {
+        let (reader, row_type) = call.cached(|| (Reader::new(call, 0), RowType::of_result(call, [FLOAT8OID; 2])));
+        let threshold = options::non_negative("threshold", call.float(1));
+        let (low, high) = reader.read(call).fit().bounds(threshold, &rules_from(call, 2)).unzip();
+        // SAFETY: both fields are float8.
+        Some(unsafe { row_type.form([low.map(float_datum), high.map(float_datum)]) })
     }
 }
 
-/// The first argument as a float8. The center is one too, so a constant numeric column still scores 0.
 #[inline]
-fn rounded_x(call: Call, input: Input) -> Option<f64> {
+fn rules_from(call: Call, first: usize) -> Rules {
+    options::rules(Some(false), call.integer(first), call.float(first + 1))
+}
+
+#[inline]
+fn x_and_baseline(call: Call) -> (Option<f64>, Fit) {
+    let (input, reader) = call.cached(|| (Input::require(call.argument_type(0)), Reader::new(call, 1)));
     // SAFETY: `input` is the type of the first argument.
-    unsafe { input.read(call.datum(0)) }.rounded()
+    (unsafe { input.read(call.datum(0)) }.rounded(), reader.read(call).fit())
 }

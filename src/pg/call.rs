@@ -106,6 +106,12 @@ impl Call {
         unsafe { Memory::new((*(*self.0).flinfo).fn_mcxt) }
     }
 
+    /// Memory for the result and for temporaries. The caller may reset it once the call returns.
+    pub fn result_memory(self) -> Memory {
+        // SAFETY: the current context outlives the call, and only a result outlives the call.
+        unsafe { Memory::new(pg_sys::CurrentMemoryContext) }
+    }
+
     /// State kept between the calls from one place in a query. A function must always ask for the same `T`.
     #[inline]
     pub fn cached<'a, T>(self, make: impl FnOnce() -> T) -> &'a mut T {

@@ -2,7 +2,7 @@
 
 use pgrx::pg_sys::{self, Datum, Oid};
 
-use super::call::{as_float, as_integer};
+use super::call::{Call, as_float, as_integer};
 use super::error::{Code, Report};
 use super::{numeric, text};
 use crate::stats::Value;
@@ -48,7 +48,7 @@ impl Input {
 
     /// # Safety
     /// `datum` must be a value of this type.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn read(self, datum: Option<Datum>) -> Value {
         let Some(datum) = datum else { return Value::NULL };
         match self {
@@ -65,6 +65,16 @@ impl Input {
     }
 }
 
+impl Call {
+    /// The value to score, for a function that keeps nothing else [`cached`](Self::cached).
+    #[inline]
+    pub fn x(self, index: usize) -> Value {
+        let input = *self.cached(|| Input::require(self.argument_type(index)));
+        // SAFETY: `input` is the argument's type.
+        unsafe { input.read(self.datum(index)) }
+    }
+}
+
 /// `extract(epoch from interval)`: a year is 365.25 days and any other month 30.
 fn seconds(pg_sys::Interval { time, day, month }: pg_sys::Interval) -> Value {
     if cfg!(any(feature = "pg17", feature = "pg18")) {
@@ -77,5 +87,5 @@ fn seconds(pg_sys::Interval { time, day, month }: pg_sys::Interval) -> Value {
     let (day, month) = (i64::from(day), i64::from(month));
     let whole_seconds = month / 12 * 31_557_600 + (month % 12 * 30 + day) * 86_400;
     // Summing whole microseconds first gives equal intervals the same bits, however they were written.
-    (Value::from(whole_seconds) * Value::from(1e6) + Value::from(time)) / 1e6
+    (Value::from(whole_seconds).times(1e6.into()) + Value::from(time)) / 1e6
 }

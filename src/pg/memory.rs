@@ -97,7 +97,7 @@ impl Memory {
     }
 
     /// Runs `work` with this as the current context.
-    #[inline]
+    #[inline(always)]
     pub fn enter<T>(self, work: impl FnOnce() -> T) -> T {
         // SAFETY: the context is live. After an error, whoever catches it picks the context.
         unsafe {
@@ -178,7 +178,7 @@ impl Scratch {
     }
 
     /// Frees what the previous call left, then runs `work` in the context.
-    #[inline]
+    #[inline(always)]
     pub fn run<T>(self, work: impl FnOnce() -> T) -> T {
         // SAFETY: the context is live, and no allocator handle on it is ever given out.
         unsafe {

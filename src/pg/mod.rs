@@ -1,5 +1,6 @@
 //! Safe wrappers around the parts of PostgreSQL that the rest of the extension stands on.
 
+mod aggregate;
 pub mod bag;
 pub mod call;
 pub mod column;
@@ -10,8 +11,10 @@ pub mod memory;
 pub mod nodes;
 mod numeric;
 pub mod options;
+pub mod record;
 pub mod settings;
 pub mod shared_files;
+pub mod slot;
 pub mod tape;
 mod temp_file;
 pub mod text;

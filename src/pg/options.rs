@@ -2,7 +2,7 @@
 
 use super::error::Report;
 use super::text;
-use crate::stats::{Direction, Rules, Threshold};
+use crate::stats::{Direction, Method, Rules, Threshold};
 
 #[inline]
 pub fn required<T>(name: &str, value: Option<T>) -> T {
@@ -82,4 +82,9 @@ pub fn direction(given: Option<&[u8]>) -> Direction {
 #[inline]
 pub fn threshold(limit: Option<f64>, side: Option<&[u8]>) -> Threshold {
     Threshold { limit: non_negative("threshold", limit), direction: direction(side) }
+}
+
+#[inline]
+pub fn method(name: &str, given: Option<&[u8]>) -> Method {
+    choice(name, given, &[Method::Standard, Method::Modified].map(|method| (method.name(), method)))
 }

@@ -12,6 +12,7 @@ use super::call::Call;
 use super::error::{Code, Report};
 use super::guard::import;
 use super::nodes;
+use super::slot::Slot;
 
 /// The leading fields of nodeWindowAgg.c's private `WindowObjectData`.
 #[repr(C)]
@@ -25,7 +26,6 @@ const SEEK_TAIL: c_int = 2;
 
 import! {
     fn WinSetMarkPosition(window: *mut WindowObject, position: i64);
-    fn WinGetPartitionRowCount(window: *mut WindowObject) -> i64;
     fn WinGetFuncArgCurrent(window: *mut WindowObject, argument: c_int, is_null: *mut bool) -> Datum;
     fn WinGetFuncArgInPartition(
         window: *mut WindowObject, argument: c_int, offset: c_int, from: c_int, set_mark: bool,
@@ -103,7 +103,8 @@ impl FrameClause {
 
 /// The rows of a frame, as positions in the partition.
 pub struct FrameRows {
-    /// From the frame's head to its tail, before any exclusion. It is empty when `end <= start`.
+    /// From the frame's head to its tail, before any exclusion. It is empty when `end <= start`, and may
+    /// run past the end of a partition that has not been read to its end.
     pub span: Range<u64>,
     /// The current row's peers, when the frame excludes its group or ties; else the current row.
     pub peers: Range<u64>,
@@ -139,11 +140,6 @@ impl Window {
         unsafe { (*self.state()).currentpos as u64 }
     }
 
-    pub fn partition_len(self) -> u64 {
-        // SAFETY: the object is live during the call.
-        unsafe { WinGetPartitionRowCount(self.0) as u64 }
-    }
-
     /// Whether the partition has moved to disk, where every switch between readers costs a read.
     pub fn has_spilled(self) -> bool {
         // SAFETY: there is a buffer while a partition is open.
@@ -151,7 +147,7 @@ impl Window {
     }
 
     /// Evaluates an argument for the current row.
-    #[inline]
+    #[inline(always)]
     pub fn argument(self, index: usize) -> Option<Datum> {
         let mut is_null = false;
         // SAFETY: callers pass the index of a declared argument.
@@ -159,18 +155,24 @@ impl Window {
         (!is_null).then_some(datum)
     }
 
-    /// Evaluates the first argument for the row at `position`, which must exist.
-    #[inline]
-    pub fn first_argument_at(self, position: u64) -> Option<Datum> {
-        if position == self.position() {
-            return self.argument(0);
-        }
+    /// Evaluates the first argument for the row at `position`, if the partition has one.
+    #[inline(always)]
+    pub fn first_argument_at(self, position: u64) -> Option<Option<Datum>> {
         let (mut is_null, mut is_out) = (false, false);
         let offset = checked_offset(position);
         // SAFETY: the object is live during the call.
         let datum = unsafe { WinGetFuncArgInPartition(self.0, 0, offset, SEEK_HEAD, false, &mut is_null, &mut is_out) };
-        assert!(!is_out, "the frame lies within the partition");
-        (!is_null).then_some(datum)
+        (!is_out).then_some((!is_null).then_some(datum))
+    }
+
+    /// A column of the current row, which is what evaluating a `Var` would give.
+    ///
+    /// # Safety
+    /// `number` must come from a `Var` among this function's arguments.
+    #[inline(always)]
+    pub unsafe fn column(self, number: usize) -> Option<Datum> {
+        // SAFETY: the scan slot holds the current row, as the outer plan gave it.
+        unsafe { Slot::new((*self.state()).ss.ss_ScanTupleSlot) }.leading(number).get(number - 1)
     }
 
     /// Lets PostgreSQL discard the rows before `position`.
@@ -179,8 +181,51 @@ impl Window {
         unsafe { WinSetMarkPosition(self.0, position as i64) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn frame(self) -> FrameRows {
+        self.frame_by_counting().unwrap_or_else(|| self.frame_from_executor())
+    }
+
+    /// A ROWS frame is arithmetic, unless it involves peers.
+    #[inline(always)]
+    fn frame_by_counting(self) -> Option<FrameRows> {
+        use pg_sys::*;
+        // SAFETY: the state is live during the call.
+        let state = unsafe { &*self.state() };
+        let has = |option: u32| state.frameOptions as u32 & option != 0;
+        if !has(FRAMEOPTION_ROWS) || has(FRAMEOPTION_EXCLUDE_GROUP | FRAMEOPTION_EXCLUDE_TIES) {
+            return None;
+        }
+        let current = state.currentpos as u64;
+        let shift = |row: u64, offset: Datum, preceding: u32, following: u32| match offset.value() as u64 {
+            offset if has(preceding) => row.saturating_sub(offset),
+            offset if has(following) => row.saturating_add(offset),
+            _ => row,
+        };
+        let start = match has(FRAMEOPTION_START_UNBOUNDED_PRECEDING) {
+            true => 0,
+            false => shift(
+                current,
+                state.startOffsetValue,
+                FRAMEOPTION_START_OFFSET_PRECEDING,
+                FRAMEOPTION_START_OFFSET_FOLLOWING,
+            ),
+        };
+        let end = match has(FRAMEOPTION_END_UNBOUNDED_FOLLOWING) {
+            true => u64::MAX,
+            false => shift(
+                current + 1,
+                state.endOffsetValue,
+                FRAMEOPTION_END_OFFSET_PRECEDING,
+                FRAMEOPTION_END_OFFSET_FOLLOWING,
+            ),
+        };
+        let limit = if state.partition_spooled { state.spooled_rows as u64 } else { u64::MAX };
+        Some(FrameRows { span: start..end.min(limit), peers: current..current + 1 })
+    }
+
+    #[inline]
+    fn frame_from_executor(self) -> FrameRows {
         let state = self.state();
         // SAFETY: the state is live during the call. If the probe fails, the executor is not run again.
         unsafe {
@@ -205,12 +250,6 @@ impl Window {
             }
             FrameRows { span: state.frameheadpos as u64..tail, peers }
         }
-    }
-
-    /// How many of the partition's rows PostgreSQL has buffered so far.
-    pub fn buffered_len(self) -> u64 {
-        // SAFETY: the state is live during the call.
-        unsafe { (*self.state()).spooled_rows as u64 }
     }
 
     #[inline]

@@ -88,12 +88,13 @@ pub struct Fit {
 
 impl Fit {
     /// A baseline whose center is `pivot + offset`, both in the unit of `scale`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn measured(count: u64, pivot: Value, offset: Value, scale: Scale, spread: Scaled) -> Self {
         // Splitting at the nearest float8 makes scores independent of which value was the pivot,
         // and so of the order of the rows.
-        let anchor = (pivot + offset).hi;
-        let rest = (pivot - anchor.into()) + offset;
+        let Value { hi: anchor, lo } = pivot + offset;
+        // A float's own digits end far above where `lo` does; a long decimal's do not.
+        let rest = if pivot.lo == 0.0 { lo.into() } else { (pivot - anchor.into()) + offset };
         Self { count, anchor, rest, scale, spread, noise: DECIMAL_NOISE }
     }
 
@@ -117,7 +118,7 @@ impl Fit {
         (self.count > 1).then(|| self.spread.get())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn score(&self, x: Value, rules: &Rules) -> Option<f64> {
         if !x.is_finite() {
             return x.rounded();
@@ -125,7 +126,10 @@ impl Fit {
         if self.count < rules.min_rows {
             return None;
         }
-        let deviation = self.deviation(x);
+        let deviation = match self.scale.is_plain_for(x.hi) {
+            true => self.deviation(x, self.scale),
+            false => self.deviation(x, self.scale.max(Scale::of(x.hi))),
+        };
         if deviation.amount == 0.0 {
             return Some(0.0);
         }
@@ -137,9 +141,8 @@ impl Fit {
         Some(if score.abs() <= self.noise { 0.0 } else { score })
     }
 
-    #[inline]
-    fn deviation(&self, x: Value) -> Scaled {
-        let scale = self.scale.max(Scale::of(x.hi));
+    #[inline(always)]
+    fn deviation(&self, x: Value, scale: Scale) -> Scaled {
         let (x, shrink) = (x.shifted(scale.factor()), self.scale.factor_to(scale));
         let rest = self.rest.shifted(shrink);
         Scaled { amount: (((x.hi - self.anchor * shrink) + x.lo) - rest.hi) - rest.lo, scale }

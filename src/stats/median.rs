@@ -5,7 +5,7 @@ use super::scale::{Scale, Scaled};
 use super::value::Value;
 
 /// Scales the MAD of normal data to its standard deviation.
-pub const MAD_TO_STDDEV: f64 = 1.4826;
+const MAD_TO_STDDEV: f64 = 1.4826;
 /// Does the same for the mean absolute deviation.
 const MEAN_DEVIATION_TO_STDDEV: f64 = 1.253314;
 
@@ -20,13 +20,13 @@ pub struct Median {
 
 impl Median {
     /// The zero-based ranks of the two middle values of `count`, which is at least 1.
-    #[inline]
+    #[inline(always)]
     pub(super) fn ranks(count: u64) -> [u64; 2] {
         [(count - 1) / 2, count / 2]
     }
 
     /// The middle value nearest to `x`, or `x` itself when it lies between them.
-    #[inline]
+    #[inline(always)]
     pub(super) fn nearest(&self, x: Value) -> Value {
         if x.below(self.lower) {
             self.lower
@@ -40,22 +40,23 @@ impl Median {
     /// How far `x` lies outside the middle values: its deviation, less half the gap between them.
     ///
     /// It can overflow on one side only, and so never for the half of the values that decide the MAD.
-    #[inline]
+    #[inline(always)]
     pub(super) fn excess(&self, x: Value) -> f64 {
-        self.lower.minus(x).max(x.minus(self.upper))
+        larger(self.lower.minus(x), x.minus(self.upper))
     }
 
     /// The MAD, from the two middle values of [`excess`](Self::excess).
-    #[inline]
-    pub(super) fn mad(&self, [smaller, larger]: [f64; 2]) -> Scaled {
-        let scale = self.scale().max(Scale::of(larger));
-        let factor = scale.factor();
-        let gap = self.upper.shifted(factor).minus(self.lower.shifted(factor));
-        Scaled { amount: (smaller * factor + larger * factor + gap) / 2.0, scale }
+    #[inline(always)]
+    pub(super) fn mad(&self, [nearer, farther]: [f64; 2]) -> Scaled {
+        Scale::of(larger(self.size(), farther)).specialize(|scale| {
+            let factor = scale.factor();
+            let gap = self.upper.shifted(factor).minus(self.lower.shifted(factor));
+            Scaled { amount: (nearer * factor + farther * factor + gap) / 2.0, scale }
+        })
     }
 
     /// `total_deviation` is the sum of all distances from the median. It is needed only when the MAD is 0.
-    #[inline]
+    #[inline(always)]
     pub(super) fn fit(&self, count: u64, mad: Scaled, total_deviation: impl FnOnce() -> Scaled) -> Fit {
         let spread = if mad.amount == 0.0 && count > 1 {
             let total = total_deviation();
@@ -63,9 +64,12 @@ impl Median {
         } else {
             mad.times(MAD_TO_STDDEV)
         };
-        let scale = self.scale();
-        let half = scale.factor() / 2.0;
-        Fit::measured(count, self.lower.shifted(half), self.upper.shifted(half), scale, spread)
+        let scale = Scale::of(self.size());
+        let half = scale.specialize(Scale::factor) / 2.0;
+        let (lower, upper) = (self.lower.shifted(half), self.upper.shifted(half));
+        // The term with the longer digits goes first, as the pivot.
+        let (pivot, offset) = if lower.lo == 0.0 { (upper, lower) } else { (lower, upper) };
+        Fit::measured(count, pivot, offset, scale, spread)
     }
 
     /// The median, rounded to float8.
@@ -73,8 +77,14 @@ impl Median {
         self.fit(1, Scaled::default(), Scaled::default).center().unwrap_or_default()
     }
 
-    #[inline]
-    fn scale(&self) -> Scale {
-        Scale::of(self.lower.hi.abs().max(self.upper.hi.abs()))
+    #[inline(always)]
+    fn size(&self) -> f64 {
+        larger(self.lower.hi.abs(), self.upper.hi.abs())
     }
+}
+
+/// `f64::max` without its care for NaN, which costs several instructions.
+#[inline(always)]
+pub(super) fn larger(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
 }

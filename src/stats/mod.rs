@@ -15,12 +15,11 @@ mod sliding_moments;
 mod value;
 
 pub use fit::{Direction, Fit, Method, Rules, Threshold};
-pub use median::{MAD_TO_STDDEV, Median};
 pub use moments::Moments;
 pub use rows::Rows;
 pub use selection::{Selector, Values};
 pub use sliding_median::SlidingMedian;
-pub use sliding_moments::SlidingMoments;
+pub use sliding_moments::{SlidingMoments, Term};
 pub use value::Value;
 
 /// What the statistics need from the program around them: memory, and a way to be stopped.

@@ -31,19 +31,18 @@ impl Moments {
     pub fn of_sample(count: u64, mean: f64, stddev: f64) -> Self {
         let scale = Scale::of(mean).max(Scale::of(stddev));
         let stddev = stddev * scale.factor();
-        let squares = Value::product(stddev, stddev) * Value::from(count.saturating_sub(1) as f64);
+        let squares = Value::product(stddev, stddev).times((count.saturating_sub(1) as f64).into());
         Self { count, scale, squares, ..Self::around(mean.into()) }
     }
 
     /// Whether these could be the moments of real values, for bytes that come from outside.
     pub fn is_valid(&self) -> bool {
-        let is_number = |x: Value| x.is_finite() && x.hi + x.lo == x.hi;
+        let is_number = |x: Value| x.hi.is_finite() && x.lo.is_finite();
         i64::try_from(self.count).is_ok()
             && self.scale.is_valid()
             && (self.count == 0 || self.scale >= Scale::of(self.pivot.hi))
             && [self.pivot, self.sum, self.squares].into_iter().all(is_number)
             && self.squares.hi >= 0.0
-            && self.sum.hi * self.sum.hi <= 2.0 * self.count as f64 * self.squares.hi + f64::MIN_POSITIVE
     }
 
     pub fn count(&self) -> u64 {
@@ -60,20 +59,22 @@ impl Moments {
     }
 
     /// As [`push`](Self::push), but keeps the pivot that [`around`](Self::around) set.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(&mut self, x: Value) {
-        if !x.is_finite() {
+        let distance = if self.scale.is_plain_for(x.hi) {
+            x.distance_from(self.pivot)
+        } else if x.is_finite() {
+            self.widen(Scale::of(x.hi));
+            self.distance_to(x)
+        } else {
             return;
-        }
-        self.widen(Scale::of(x.hi));
-        let factor = self.scale.factor();
-        let distance = x.shifted(factor) - self.pivot.shifted(factor);
+        };
         self.count += 1;
-        self.sum = self.sum + distance;
-        self.squares = self.squares + distance * distance;
+        self.sum.accumulate(distance);
+        self.squares.accumulate(distance.times(distance));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn merge(&mut self, mut other: Self) {
         if other.count == 0 {
             return;
@@ -82,31 +83,49 @@ impl Moments {
             *self = other;
             return;
         }
-        self.widen(other.scale);
-        other.widen(self.scale);
-        if other.pivot != self.pivot {
-            let factor = self.scale.factor();
-            let shift = other.pivot.shifted(factor) - self.pivot.shifted(factor);
-            let shifted_sum = other.sum + shift * Value::from(other.count as f64);
-            other.squares = other.squares + shift * (other.sum + shifted_sum);
-            other.sum = shifted_sum;
+        if other.scale != self.scale {
+            self.widen(other.scale);
+            other.widen(self.scale);
         }
-        self.count += other.count;
-        self.sum = self.sum + other.sum;
-        self.squares = self.squares + other.squares;
+        if other.pivot != self.pivot {
+            let shift = self.distance_to(other.pivot);
+            let mut both_sums = other.sum;
+            other.sum.accumulate(shift.times(other.size().into()));
+            both_sums.accumulate(other.sum);
+            other.squares.accumulate(shift.times(both_sums));
+        }
+        self.count = self.count.saturating_add(other.count);
+        self.sum.accumulate(other.sum);
+        self.squares.accumulate(other.squares);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn fit(&self, population: bool) -> Fit {
         if self.count == 0 {
             return Fit::default();
         }
-        let count = self.count as f64;
-        let offset = self.sum / count;
-        let squares = (self.squares - offset * self.sum).hi.max(0.0);
+        let count = self.size();
+        let quotient = Value::from(self.sum.hi / count);
+        let whole = quotient.times(count.into());
+        let remainder = ((self.sum.hi - whole.hi) - whole.lo) + self.sum.lo;
+        let offset = Value { hi: quotient.hi, lo: remainder / count };
+        let mut squares = self.squares;
+        squares.accumulate(-quotient.times(self.sum));
+        let squares = (squares.hi + (squares.lo - offset.lo * (self.sum.hi + self.sum.lo))).max(0.0);
         let divisor = if population { count } else { count - 1.0 };
         let spread = Scaled { amount: (squares / divisor).sqrt(), scale: self.scale };
-        Fit::measured(self.count, self.pivot.shifted(self.scale.factor()), offset, self.scale, spread)
+        let pivot = self.scale.specialize(|scale| self.pivot.shifted(scale.factor()));
+        Fit::measured(self.count, pivot, offset, self.scale, spread)
+    }
+
+    #[inline]
+    fn size(&self) -> f64 {
+        self.count as i64 as f64
+    }
+
+    #[inline(always)]
+    fn distance_to(&self, x: Value) -> Value {
+        self.scale.specialize(|scale| x.shifted(scale.factor()).distance_from(self.pivot.shifted(scale.factor())))
     }
 
     #[inline]

@@ -65,7 +65,7 @@ impl<H: Host> RankTree<H> {
     }
 
     /// The value with `rank` others before it. Callers give each region they read its own `FINGER`.
-    #[inline]
+    #[inline(always)]
     pub fn get<const FINGER: usize>(&mut self, rank: usize) -> Value {
         if rank.wrapping_sub(self.fingers[FINGER].first_rank) >= self.fingers[FINGER].len {
             self.fingers[FINGER] = self.locate(rank);
@@ -98,6 +98,7 @@ impl<H: Host> RankTree<H> {
         found
     }
 
+    #[inline(never)]
     fn locate(&self, rank: usize) -> Finger {
         let (mut node, mut path, mut first_rank) = (self.root, 0, 0);
         for _ in 0..self.height {
@@ -116,12 +117,12 @@ impl<H: Host> RankTree<H> {
     fn insert_under(&mut self, node: usize, height: u32, path: u64, x: Value) -> Option<usize> {
         if height == 0 {
             let leaf = &mut self.leaves.nodes[node];
-            leaf.insert(leaf.partition_point(|&other| !x.below(other)), x);
+            leaf.insert(count_up_to(leaf, x), x);
             self.move_fingers(path, 1);
             return self.leaves.split_if_full(node).inspect(|_| self.fingers = Default::default());
         }
         let children = &mut self.branches.nodes[node];
-        let index = children[..children.len() - 1].partition_point(|child| child.largest.below(x));
+        let index = child_for(children, x);
         let child = &mut children[index];
         child.count += 1;
         if child.largest.below(x) {
@@ -138,7 +139,7 @@ impl<H: Host> RankTree<H> {
     fn remove_under(&mut self, node: usize, height: u32, path: u64, x: Value) -> bool {
         if height == 0 {
             let leaf = &mut self.leaves.nodes[node];
-            let after = leaf.partition_point(|&other| !x.below(other));
+            let after = count_up_to(leaf, x);
             let found = after > 0 && leaf[after - 1] == x;
             if found {
                 leaf.remove(after - 1);
@@ -147,7 +148,7 @@ impl<H: Host> RankTree<H> {
             return found;
         }
         let children = &self.branches.nodes[node];
-        let index = children[..children.len() - 1].partition_point(|child| child.largest.below(x));
+        let index = child_for(children, x);
         let child = children[index];
         if !self.remove_under(child.node, height - 1, descend(path, index), x) {
             return false;
@@ -208,6 +209,41 @@ impl<H: Host> RankTree<H> {
             _ => self.branches.nodes[node].iter().map(|child| child.count).sum(),
         };
         Child { largest: self.largest(node, height), count, node }
+    }
+}
+
+/// How many values of a leaf are at most `x`. The leading floats nearly always settle it.
+#[inline(always)]
+fn count_up_to(leaf: &[Value], x: Value) -> usize {
+    let count = count_leading(leaf, |other| other.hi <= x.hi);
+    match leaf[..count].last() {
+        Some(last) if last.hi == x.hi && last.lo > x.lo => leaf[..count].partition_point(|&other| !x.below(other)),
+        _ => count,
+    }
+}
+
+/// The first child whose values reach `x`, or else the last.
+#[inline(always)]
+fn child_for(children: &[Child], x: Value) -> usize {
+    let candidates = &children[..children.len() - 1];
+    let index = count_leading(candidates, |child| child.largest.hi < x.hi);
+    match candidates.get(index) {
+        Some(child) if child.largest.hi == x.hi && child.largest.lo < x.lo => {
+            candidates.partition_point(|child| child.largest.below(x))
+        }
+        _ => index,
+    }
+}
+
+/// `partition_point` for a node. A binary search waits for each comparison in turn; these overlap.
+#[inline(always)]
+fn count_leading<T>(items: &[T], holds: impl Fn(&T) -> bool) -> usize {
+    const STRIDE: usize = 8;
+    let start = STRIDE * items.chunks_exact(STRIDE).map(|run| usize::from(holds(&run[STRIDE - 1]))).sum::<usize>();
+    let count = |run: &[T]| run.iter().map(|item| usize::from(holds(item))).sum::<usize>();
+    match items.len().checked_sub(STRIDE).map(|last| last.min(start)) {
+        Some(start) => start + count(&items[start..start + STRIDE]),
+        None => count(items),
     }
 }
 

@@ -8,14 +8,14 @@ use super::Host;
 use super::value::Value;
 
 /// A queue of values that are addressed by their position in the whole sequence.
-pub struct Rows<H: Host> {
-    values: Vec<Value, H>,
+pub struct Rows<H: Host, T = Value> {
+    values: Vec<T, H>,
     /// The position of `values[0]`.
     first: u64,
     needed_from: u64,
 }
 
-impl<H: Host> Rows<H> {
+impl<H: Host, T: Copy> Rows<H, T> {
     pub fn new(host: H) -> Self {
         Self { values: Vec::new_in(host), first: 0, needed_from: 0 }
     }
@@ -32,7 +32,7 @@ impl<H: Host> Rows<H> {
     }
 
     #[inline]
-    pub fn push(&mut self, x: Value) {
+    pub fn push(&mut self, x: T) {
         if self.values.len() == self.values.capacity() {
             self.reclaim();
         }
@@ -46,12 +46,12 @@ impl<H: Host> Rows<H> {
     }
 
     #[inline]
-    pub fn get(&self, position: u64) -> Value {
+    pub fn get(&self, position: u64) -> T {
         self.values[(position - self.first) as usize]
     }
 
     #[inline]
-    pub fn slice(&self, positions: Range<u64>) -> &[Value] {
+    pub fn slice(&self, positions: Range<u64>) -> &[T] {
         if positions.is_empty() {
             return &[];
         }

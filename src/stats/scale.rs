@@ -5,6 +5,8 @@ use bytemuck::{Pod, Zeroable};
 const STEP_BITS: i32 = 600;
 const STEP_UP: f64 = power_of_two(STEP_BITS);
 const STEP_DOWN: f64 = power_of_two(-STEP_BITS);
+const LARGEST_PLAIN: f64 = power_of_two(STEP_BITS / 2);
+const SMALLEST_PLAIN: f64 = power_of_two(-STEP_BITS / 2);
 
 /// `2 ^ exponent`, for an exponent from -1022 to 1023.
 pub const fn power_of_two(exponent: i32) -> f64 {
@@ -25,7 +27,19 @@ impl Scale {
     #[inline]
     pub fn of(x: f64) -> Self {
         let size = x.abs();
-        Self(i64::from(size > power_of_two(STEP_BITS / 2)) - i64::from(size < power_of_two(-STEP_BITS / 2)))
+        Self(i64::from(size > LARGEST_PLAIN) - i64::from(size < SMALLEST_PLAIN))
+    }
+
+    /// Whether this is the plain unit and suits `x`, so that nothing needs converting. Nearly all data passes.
+    #[inline]
+    pub fn is_plain_for(self, x: f64) -> bool {
+        self == Self::UNIT && x.abs() <= LARGEST_PLAIN
+    }
+
+    /// Runs `work` with this scale, as a constant if it is the plain unit, so that its conversions compile away.
+    #[inline(always)]
+    pub fn specialize<T>(self, work: impl Fn(Self) -> T) -> T {
+        if self == Self::UNIT { work(Self::UNIT) } else { work(self) }
     }
 
     pub fn is_valid(self) -> bool {
@@ -81,8 +95,10 @@ impl Scaled {
     #[inline]
     pub fn over(self, divisor: Self) -> f64 {
         let ratio = self.amount / divisor.amount;
+        if self.scale == divisor.scale {
+            return ratio;
+        }
         match self.scale.0 - divisor.scale.0 {
-            0 => ratio,
             1 => ratio * STEP_UP,
             -1 => ratio * STEP_DOWN,
             2.. => ratio * STEP_UP * STEP_UP,

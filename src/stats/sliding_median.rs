@@ -3,7 +3,7 @@
 use super::Host;
 use super::exact_sum::ExactSum;
 use super::fit::Fit;
-use super::median::Median;
+use super::median::{Median, larger};
 use super::rank_tree::RankTree;
 use super::scale::Scaled;
 use super::value::Value;
@@ -57,22 +57,28 @@ impl<H: Host> SlidingMedian<H> {
     }
 
     pub fn median(&mut self) -> Option<Median> {
-        Sorted::new(&mut self.tree, Value::NULL).median()
+        Sorted::all(&mut self.tree).median()
     }
 
     pub fn mad(&mut self) -> Option<f64> {
-        let mut sorted = Sorted::new(&mut self.tree, Value::NULL);
+        let mut sorted = Sorted::all(&mut self.tree);
         sorted.median().map(|median| sorted.mad(&median, &mut self.nearest_start).get())
     }
 
+    #[inline(always)]
     pub fn fit(&mut self) -> Fit {
-        self.fit_without(Value::NULL)
+        self.fit_skipping::<false>(Value::NULL)
     }
 
     /// The fit of all values but `left_out`, which was inserted. It is cheaper than removing it and putting it back.
-    #[inline]
+    #[inline(always)]
     pub fn fit_without(&mut self, left_out: Value) -> Fit {
-        let mut sorted = Sorted::new(&mut self.tree, left_out);
+        if left_out.is_finite() { self.fit_skipping::<true>(left_out) } else { self.fit() }
+    }
+
+    #[inline(always)]
+    fn fit_skipping<const SKIPS: bool>(&mut self, left_out: Value) -> Fit {
+        let mut sorted = Sorted::<H, SKIPS>::new(&mut self.tree, left_out);
         let Some(median) = sorted.median() else { return Fit::default() };
         let (count, mad) = (sorted.len as u64, sorted.mad(&median, &mut self.nearest_start));
         median.fit(count, mad, || self.total_deviation(median.lower, left_out))
@@ -105,38 +111,39 @@ impl<H: Host> SlidingMedian<H> {
         self.changes_since_asked += 1;
         if self.changes_since_asked > self.tree.len() {
             self.total_deviation = None;
-        } else if let Some(median) = Sorted::new(&mut self.tree, Value::NULL).median() {
+        } else if let Some(median) = Sorted::all(&mut self.tree).median() {
             sum.add_distance(x, median.nearest(x), sign);
         }
     }
 }
 
-/// The values of a tree in order, less at most one.
-struct Sorted<'a, H: Host> {
+/// The values of a tree in order, less `left_out` if it `SKIPS`.
+struct Sorted<'a, H: Host, const SKIPS: bool> {
     tree: &'a mut RankTree<H>,
     len: usize,
-    /// Infinity when nothing is left out.
     left_out: Value,
 }
 
-impl<'a, H: Host> Sorted<'a, H> {
+impl<'a, H: Host> Sorted<'a, H, false> {
+    #[inline]
+    fn all(tree: &'a mut RankTree<H>) -> Self {
+        Self::new(tree, Value::NULL)
+    }
+}
+
+impl<'a, H: Host, const SKIPS: bool> Sorted<'a, H, SKIPS> {
     #[inline]
     fn new(tree: &'a mut RankTree<H>, left_out: Value) -> Self {
-        let len = tree.len() - usize::from(left_out.is_finite());
-        Self { tree, len, left_out: if left_out.is_finite() { left_out } else { f64::INFINITY.into() } }
+        Self { len: tree.len() - usize::from(SKIPS), tree, left_out }
     }
 
     #[inline(always)]
     fn get<const FINGER: usize>(&mut self, rank: usize) -> Value {
         let value = self.tree.get::<FINGER>(rank);
-        if value.hi < self.left_out.hi || value.below(self.left_out) {
-            value
-        } else {
-            self.tree.get::<FINGER>(rank + 1)
-        }
+        if SKIPS { self.tree.get::<FINGER>(rank + usize::from(!value.below(self.left_out))) } else { value }
     }
 
-    #[inline]
+    #[inline(always)]
     fn median(&mut self) -> Option<Median> {
         if self.len == 0 {
             return None;
@@ -146,25 +153,28 @@ impl<'a, H: Host> Sorted<'a, H> {
     }
 
     /// The half of the values nearest to the median is one run in sorted order, and its ends give the MAD.
-    #[inline]
+    #[inline(always)]
     fn mad(&mut self, median: &Median, start: &mut usize) -> Scaled {
         let (run, last_start) = (self.len.div_ceil(2), self.len / 2);
-        *start = partition_near(*start, last_start, |start| {
-            median.lower.minus(self.get::<LOW>(start)) > self.get::<HIGH>(start + run).minus(median.upper)
-        });
+        *start = partition_near(
+            *start,
+            last_start,
+            #[inline(always)]
+            |start| median.lower.minus(self.get::<LOW>(start)) > self.get::<HIGH>(start + run).minus(median.upper),
+        );
         let start = *start;
-        let farthest = median.excess(self.get::<LOW>(start)).max(median.excess(self.get::<HIGH>(start + run - 1)));
+        let farthest = larger(median.excess(self.get::<LOW>(start)), median.excess(self.get::<HIGH>(start + run - 1)));
         if self.len % 2 == 1 {
             return median.mad([farthest; 2]);
         }
         let before = if start > 0 { median.excess(self.get::<LOW>(start - 1)) } else { f64::INFINITY };
         let after = if start < last_start { median.excess(self.get::<HIGH>(start + run)) } else { f64::INFINITY };
-        median.mad([farthest, before.min(after)])
+        median.mad([farthest, -larger(-before, -after)])
     }
 }
 
 /// The first index in `0..=end` at which `holds` turns false, searching outward from `guess`.
-#[inline]
+#[inline(always)]
 fn partition_near(guess: usize, end: usize, mut holds: impl FnMut(usize) -> bool) -> usize {
     let (mut low, mut high) = (0, end);
     let (mut probe, mut step) = (guess.min(end.saturating_sub(1)), 1usize);

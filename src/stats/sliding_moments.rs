@@ -7,9 +7,39 @@ use allocator_api2::vec::Vec;
 use super::Host;
 use super::moments::Moments;
 use super::rows::Rows;
+use super::value::Value;
 
 /// Suffix moments are kept for one block of rows at a time, so a long frame costs little beyond its values.
 const BLOCK: u64 = 256;
+
+/// What a frame is made of: single values, or the moments of whole groups.
+pub trait Term: Copy {
+    /// A value to measure from, or `None` if the term adds nothing.
+    fn pivot(self) -> Option<Value>;
+    fn add_to(self, moments: &mut Moments);
+}
+
+impl Term for Value {
+    #[inline]
+    fn pivot(self) -> Option<Value> {
+        self.is_finite().then_some(self)
+    }
+
+    #[inline(always)]
+    fn add_to(self, moments: &mut Moments) {
+        moments.add(self);
+    }
+}
+
+impl Term for Moments {
+    fn pivot(self) -> Option<Value> {
+        self.fit(false).center().map(Value::from)
+    }
+
+    fn add_to(self, moments: &mut Moments) {
+        moments.merge(self);
+    }
+}
 
 /// Moments of a first-in, first-out window.
 ///
@@ -43,8 +73,8 @@ impl<H: Host> SlidingMoments<H> {
     /// The moments of `range`, neither end of which may lie before that of the previous call.
     ///
     /// A range whose start stays put never reads a row twice.
-    #[inline]
-    pub fn slide(&mut self, range: Range<u64>, rows: &Rows<H>) -> Moments {
+    #[inline(always)]
+    pub fn slide(&mut self, range: Range<u64>, rows: &Rows<H, impl Term>) -> Moments {
         if range.is_empty() {
             return Moments::default();
         }
@@ -53,10 +83,10 @@ impl<H: Host> SlidingMoments<H> {
         }
         for position in self.end.max(range.start)..range.end {
             let x = rows.get(position);
-            if self.pivot_position.is_none() && x.is_finite() {
-                (self.pivot_position, self.newer) = (Some(position), Moments::around(x));
+            if let (None, Some(pivot)) = (self.pivot_position, x.pivot()) {
+                (self.pivot_position, self.newer) = (Some(position), Moments::around(pivot));
             }
-            self.newer.add(x);
+            x.add_to(&mut self.newer);
             self.host.allow_cancel();
         }
         self.end = range.end;
@@ -70,18 +100,19 @@ impl<H: Host> SlidingMoments<H> {
         moments
     }
 
-    fn restart(&mut self, range: Range<u64>, rows: &Rows<H>) {
+    fn restart(&mut self, range: Range<u64>, rows: &Rows<H, impl Term>) {
         self.end = range.end;
-        self.pivot_position = range.clone().rev().find(|&position| rows.get(position).is_finite());
-        let Some(pivot) = self.pivot_position else { return };
-        self.split = pivot + 1;
-        self.newer = Moments::around(rows.get(pivot));
+        let newest = range.clone().rev().find_map(|position| Some((position, rows.get(position).pivot()?)));
+        self.pivot_position = newest.map(|(position, _)| position);
+        let Some((position, pivot)) = newest else { return };
+        self.split = position + 1;
+        self.newer = Moments::around(pivot);
         self.suffixes.clear();
         self.checkpoints.clear();
         let mut suffix = self.newer;
         self.checkpoints.push(suffix);
         for block in rows.slice(range.start + 1..self.split).rchunks_exact(BLOCK as usize) {
-            block.iter().for_each(|&x| suffix.add(x));
+            block.iter().for_each(|&x| x.add_to(&mut suffix));
             self.checkpoints.push(suffix);
             self.host.allow_cancel();
         }
@@ -89,14 +120,14 @@ impl<H: Host> SlidingMoments<H> {
 
     /// The moments of the last `length` rows of the older part.
     #[inline]
-    fn suffix(&mut self, length: u64, rows: &Rows<H>) -> Moments {
+    fn suffix(&mut self, length: u64, rows: &Rows<H, impl Term>) -> Moments {
         let block = ((length - 1) / BLOCK) as usize;
         if self.suffixes.is_empty() || block + 1 < self.checkpoints.len() {
             self.checkpoints.truncate(block + 1);
             self.suffixes.clear();
             let mut suffix = self.checkpoints[block];
             for &x in rows.slice(self.split - length..self.split - block as u64 * BLOCK).iter().rev() {
-                suffix.add(x);
+                x.add_to(&mut suffix);
                 self.suffixes.push(suffix);
             }
         }

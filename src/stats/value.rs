@@ -1,7 +1,7 @@
 //! The number that every input type is read into.
 
 use std::cmp::Ordering;
-use std::ops::{Add, Div, Mul, Neg, Sub};
+use std::ops::{Add, Div, Neg, Sub};
 
 use bytemuck::{Pod, Zeroable};
 
@@ -81,6 +81,33 @@ impl Value {
         }
     }
 
+    /// `self - other`; quicker than `-` when both are plain floats.
+    #[inline]
+    pub fn distance_from(self, other: Self) -> Self {
+        if self.lo == other.lo { Self::sum(self.hi, -other.hi) } else { self - other }
+    }
+
+    /// Adds to a running total and leaves the carry from `lo` to `hi` for later, which more than halves the wait
+    /// for each term. Any arithmetic that follows restores the usual form.
+    #[inline]
+    pub fn accumulate(&mut self, term: Self) {
+        let leading = Self::sum(self.hi, term.hi);
+        *self = Self { hi: leading.hi, lo: (self.lo + term.lo) + leading.lo };
+    }
+
+    /// `self * other` as a term to [`accumulate`](Self::accumulate).
+    #[inline]
+    pub fn times(self, other: Self) -> Self {
+        // Halves whose products are exact. A fused multiply-add is a function call on baseline x86-64.
+        let split = |x: f64| {
+            let head = f64::from_bits(x.to_bits() & !((1 << 27) - 1));
+            (head, x - head)
+        };
+        let ((a, a_tail), (b, b_tail), hi) = (split(self.hi), split(other.hi), self.hi * other.hi);
+        let error = ((a * b - hi) + a * b_tail + a_tail * b) + a_tail * b_tail;
+        Self { hi, lo: error + (self.hi * other.lo + self.lo * other.hi) }
+    }
+
     #[inline]
     fn carried(large: f64, small: f64) -> Self {
         let hi = large + small;
@@ -129,16 +156,6 @@ impl Sub for Value {
     #[inline]
     fn sub(self, other: Self) -> Self {
         self + -other
-    }
-}
-
-impl Mul for Value {
-    type Output = Self;
-
-    #[inline]
-    fn mul(self, other: Self) -> Self {
-        let leading = Self::product(self.hi, other.hi);
-        Self::carried(leading.hi, leading.lo + (self.hi * other.lo + self.lo * other.hi))
     }
 }
 

@@ -53,14 +53,29 @@ enum Frame {
 #[derive(Clone, Copy)]
 struct Source {
     input: Input,
+    /// The number of the input column, when `x` is nothing more.
+    column: Option<usize>,
     scratch: Scratch,
 }
 
 impl Source {
-    #[inline]
-    fn read(self, window: Window, position: u64) -> Value {
-        // SAFETY: `input` is the type of the first argument.
-        self.scratch.run(|| unsafe { self.input.read(window.first_argument_at(position)) })
+    /// `None` past the end of the partition.
+    #[inline(always)]
+    fn read(self, window: Window, position: u64) -> Option<Value> {
+        self.scratch.run(
+            #[inline(always)]
+            || {
+                // SAFETY: `column` and `input` describe the first argument.
+                unsafe {
+                    let datum = match self.column {
+                        _ if position != window.position() => window.first_argument_at(position)?,
+                        Some(number) => window.column(number),
+                        None => window.argument(0),
+                    };
+                    Some(self.input.read(datum))
+                }
+            },
+        )
     }
 }
 
@@ -74,7 +89,11 @@ fn score_row(call: Call, method: Method) -> Option<Datum> {
             // Position 0 also marks a rescan, and the end of a partition that was left early.
             if window.position() == 0 {
                 column.clear();
-                (0..window.partition_len()).for_each(|position| column.push(scorer.source.read(window, position)));
+                let mut position = 0;
+                while let Some(x) = scorer.source.read(window, position) {
+                    column.push(x);
+                    position += 1;
+                }
                 *fitted = column.fit();
             }
             fitted.get(rules.population).score(column.next(), &rules)
@@ -88,9 +107,10 @@ impl Scorer {
     fn new(call: Call, window: Window, method: Method) -> Self {
         let memory = call.site_memory().child(c"zscore window");
         let clause = window.clause();
+        let (column, has_constant_options) = inspect_arguments(call).unwrap_or((None, false));
         Self {
-            source: Source { input: Input::require(call.argument_type(0)), scratch: Scratch::new(memory) },
-            constant_rules: has_constant_options(call).then(|| read_rules(method, |index| window.argument(index))),
+            source: Source { input: Input::require(call.argument_type(0)), column, scratch: Scratch::new(memory) },
+            constant_rules: has_constant_options.then(|| read_rules(method, |index| window.argument(index))),
             frame: if clause.is_whole_partition() {
                 Frame::Whole(Column::new(memory, method), Fitted::default())
             } else {
@@ -100,12 +120,17 @@ impl Scorer {
     }
 }
 
-fn has_constant_options(call: Call) -> bool {
+/// The column that `x` is, if it is one, and whether all the options are constants.
+fn inspect_arguments(call: Call) -> Option<(Option<usize>, bool)> {
     // SAFETY: `fn_expr` is NULL or a node, and a function's arguments are nodes.
     unsafe {
-        let function = nodes::downcast::<pg_sys::WindowFunc, _>((*(*call.raw()).flinfo).fn_expr, NodeTag::T_WindowFunc);
-        function.is_some_and(|function| {
-            nodes::items::<pg_sys::Node>(function.args).skip(1).all(|option| (*option).type_ == NodeTag::T_Const)
-        })
+        let function =
+            nodes::downcast::<pg_sys::WindowFunc, _>((*(*call.raw()).flinfo).fn_expr, NodeTag::T_WindowFunc)?;
+        let mut arguments = nodes::items::<pg_sys::Node>(function.args);
+        let x = nodes::downcast::<pg_sys::Var, _>(arguments.next()?, NodeTag::T_Var);
+        let column = x
+            .filter(|x| i64::from(x.varno) == i64::from(pg_sys::OUTER_VAR) && x.varattno > 0)
+            .map(|x| x.varattno as usize);
+        Some((column, arguments.all(|option| (*option).type_ == NodeTag::T_Const)))
     }
 }

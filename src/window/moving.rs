@@ -51,8 +51,9 @@ impl MovingFrame {
         if current == 0 {
             self.clear();
         }
-        let frame = window.frame();
+        let mut frame = window.frame();
         self.read_through(window, source, frame.span.end.max(current + 1));
+        frame.span.end = frame.span.end.min(self.rows.end());
         let x = self.rows.get(current);
         let fit = self.fit(&frame, if frame.span.contains(&current) { x } else { Value::NULL }, rules);
 
@@ -84,15 +85,16 @@ impl MovingFrame {
     #[inline]
     fn read_through(&mut self, window: Window, source: Source, mut end: u64) {
         if self.has_spilled && end > self.rows.end().max(window.position() + 1) {
-            end = end.max(window.buffered_len().min(end + READ_AHEAD));
+            end = end.saturating_add(READ_AHEAD);
         }
         while self.rows.end() < end {
-            self.rows.push(source.read(window, self.rows.end()));
+            let Some(x) = source.read(window, self.rows.end()) else { break };
+            self.rows.push(x);
         }
     }
 
     /// `own` is the current row's value if the frame spans it, and NULL otherwise.
-    #[inline]
+    #[inline(always)]
     fn fit(&mut self, frame: &FrameRows, own: Value, rules: &Rules) -> Fit {
         let span = frame.span.clone();
         let whole = [span.clone(), span.end..span.end];

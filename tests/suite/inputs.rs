@@ -19,7 +19,7 @@ fn other_types_fail_when_the_query_is_parsed() {
     let mut db = Db::create();
     for value in ["'1'::text", "now()", "true", "1::money", "current_date"] {
         db.assert_error(&format!("CREATE VIEW v AS SELECT zscore({value}) OVER ()"), "42883", &["zscore"]);
-        db.assert_error(&format!("CREATE VIEW v AS SELECT zscore(ARRAY[{value}])"), "42804", &["smallint"]);
+        db.assert_error(&format!("CREATE VIEW v AS SELECT zscore(ARRAY[{value}])"), "42804", &["type"]);
     }
 }
 

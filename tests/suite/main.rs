@@ -1,7 +1,10 @@
 //! The test suite. `make test` runs it against a throwaway server.
 
+mod aggregates;
+mod baselines;
 mod docs;
 mod inputs;
 mod scores;
+mod shards;
 mod window_frames;
 mod window_limits;

@@ -141,12 +141,12 @@ fn options_are_read_from_the_current_row() {
 fn bad_options_name_the_argument_and_its_value() {
     let mut db = Db::create();
     for (expression, words) in [
-        ("zscore(1, NULL) OVER ()", &["population", "NULL"][..]),
+        ("zscore(1, population => NULL) OVER ()", &["population", "NULL"][..]),
         ("zscore(1, min_rows => 1) OVER ()", &["min_rows", "is 1"]),
         ("modified_zscore(1, min_rows => NULL) OVER ()", &["min_rows", "NULL"]),
         ("modified_zscore(1, min_spread => -0.5) OVER (ROWS 1 PRECEDING)", &["min_spread", "-0.5"]),
         ("zscore(1, min_spread => 'Infinity') OVER ()", &["min_spread", "Infinity"]),
-        ("zscore(ARRAY[1], NULL)", &["population", "NULL"]),
+        ("zscore(ARRAY[1], population => NULL)", &["population", "NULL"]),
         ("modified_zscore(ARRAY[1], 5)", &["too many", "min_rows"]),
         ("zscore(1, 0, -1)", &["stddev", "-1"]),
         ("zscore(1, 0, 'NaN'::float8)", &["stddev", "NaN"]),

@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use approx::{assert_abs_diff_eq, assert_relative_eq};
 use zscore_tests::Db;
 
+type Check = fn(&mut Db, &Path);
+
 fn main() {
     let folder = PathBuf::from(std::env::args().nth(1).expect("the data folder as an argument"));
-    let checks: &[(&str, fn(&mut Db, &Path))] =
+    let checks: &[(&str, Check)] =
         &[("World Cup top scorers", world_cup), ("Connecticut SAT", sat), ("diabetes", diabetes), ("NIST StRD", nist)];
     for (name, check) in checks {
         check(&mut Db::create(), &folder);
@@ -30,6 +32,10 @@ fn flagged(db: &mut Db, label: &str, score: &str, test: &str) -> String {
 
 fn world_cup(db: &mut Db, folder: &Path) {
     load(db, "t", "year int, players text, goals int", folder.join("world_cup_top_scorers.csv"));
+    assert_eq!(
+        db.text("SELECT (zscore_agg(goals)).center, zscore_median(goals), zscore_mad(goals) FROM t"),
+        "7.05|6|1"
+    );
     assert_eq!(flagged(db, "year", "zscore(goals, population => true)", "is_outlier(z, 2, 'high')"), "1958|2.770264");
     assert_eq!(
         flagged(db, "year", "modified_zscore(goals)", "is_outlier(z, 2, 'high')"),
@@ -74,10 +80,9 @@ fn nist(db: &mut Db, folder: &Path) {
             "SELECT max(abs(z - ((x - {mean})::numeric(60, 30) / {stddev})::float8)) FROM (SELECT x, zscore(x) OVER () z FROM t) s"
         ));
         assert_abs_diff_eq!(worst, 0.0, epsilon = 1e-13);
-        assert_relative_eq!(
-            db.float("SELECT stddev(z) FROM (SELECT zscore(x) OVER () z FROM t) s"),
-            1.0,
-            epsilon = 1e-13
-        );
+        let fitted = db.floats("SELECT center, spread FROM (SELECT (zscore_agg(x)).* FROM t) s");
+        for (fitted, certified) in fitted.into_iter().zip([mean, stddev]) {
+            assert_relative_eq!(fitted.unwrap(), certified.parse().unwrap(), max_relative = 1e-14);
+        }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! The argument keeps only the cases whose section or name contains it.
 
+mod aggregates;
 mod harness;
 mod tables;
 mod windows;
@@ -11,5 +12,6 @@ use harness::Bench;
 fn main() {
     let mut bench = Bench::new(std::env::args().nth(1).unwrap_or_default());
     windows::run(&mut bench);
+    aggregates::run(&mut bench);
     bench.finish();
 }

@@ -8,11 +8,11 @@ const SCORES: [&str; 2] = ["zscore", "modified_zscore"];
 const FORMULA: &str = "(x - avg(x) OVER w) / nullif(stddev(x) OVER w, 0)";
 
 /// Every query consumes its window's result in the same cheap way.
-fn query(expression: &str, table: &str, window: &str) -> String {
+pub fn query(expression: &str, table: &str, window: &str) -> String {
     format!("SELECT count(z) FROM (SELECT {expression} AS z FROM {table} WINDOW w AS ({window})) s")
 }
 
-fn trailing(rows: u32) -> String {
+pub fn trailing(rows: u32) -> String {
     format!("ORDER BY id ROWS BETWEEN {rows} PRECEDING AND 1 PRECEDING")
 }
 

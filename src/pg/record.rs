@@ -1,0 +1,77 @@
+//! Composite values.
+
+use pgrx::pg_sys::{self, Datum, HeapTuple, HeapTupleData, HeapTupleHeader, Oid, TupleDesc};
+
+use super::call::Call;
+use super::error::{Code, Report};
+use super::guard::import;
+
+import! {
+    fn heap_form_tuple(shape: TupleDesc, values: *const Datum, nulls: *const bool) -> HeapTuple;
+    fn heap_deform_tuple(tuple: HeapTuple, shape: TupleDesc, values: *mut Datum, nulls: *mut bool);
+    fn pg_detoast_datum(datum: Datum) -> HeapTupleHeader;
+}
+
+/// A row type with `N` fields, whose types have been checked.
+#[derive(Clone, Copy)]
+pub struct RowType<const N: usize>(TupleDesc);
+
+impl<const N: usize> RowType<N> {
+    /// The type that the called function returns. It is found by OID, so `search_path` plays no part.
+    pub fn of_result(call: Call, fields: [Oid; N]) -> Self {
+        let mut shape = std::ptr::null_mut();
+        // SAFETY: the call is live, and the descriptor is made in memory that lasts as long as its site.
+        call.site_memory().enter(|| unsafe {
+            pg_sys::get_call_result_type(call.raw(), std::ptr::null_mut(), &mut shape);
+            Self::checked(if shape.is_null() { shape } else { pg_sys::BlessTupleDesc(shape) }, fields)
+        })
+    }
+
+    pub fn of_argument(call: Call, index: usize, fields: [Oid; N]) -> Self {
+        // SAFETY: catalog lookups, whose result is copied to memory that lasts as long as the call's site.
+        call.site_memory().enter(|| unsafe {
+            let type_id = pg_sys::getBaseType(call.argument_type(index));
+            Self::checked(pg_sys::lookup_rowtype_tupdesc_copy(type_id, -1), fields)
+        })
+    }
+
+    unsafe fn checked(shape: TupleDesc, fields: [Oid; N]) -> Self {
+        // SAFETY: the descriptor is NULL or valid, and field numbers start at 1.
+        let matches = unsafe {
+            !shape.is_null()
+                && (*shape).natts as usize == N
+                && (1..).zip(fields).all(|(number, field)| pg_sys::SPI_gettypeid(shape, number) == field)
+        };
+        if !matches {
+            Report::new(Code::ERRCODE_DATATYPE_MISMATCH, "a row type of the zscore extension has been altered").raise();
+        }
+        Self(shape)
+    }
+
+    /// # Safety
+    /// Each field must be a value of its declared type, held in memory.
+    #[inline]
+    pub unsafe fn form(self, fields: [Option<Datum>; N]) -> Datum {
+        let (values, nulls) = split_nulls(fields);
+        // SAFETY: as promised. A formed tuple's header is a composite datum.
+        unsafe { (*heap_form_tuple(self.0, values.as_ptr(), nulls.as_ptr())).t_data.into() }
+    }
+
+    /// # Safety
+    /// `row` must be a value of this type.
+    #[inline]
+    pub unsafe fn fields(self, row: Datum) -> [Option<Datum>; N] {
+        let (mut values, mut nulls) = ([Datum::null(); N], [true; N]);
+        // SAFETY: as promised. Deforming reads only the tuple's data.
+        unsafe {
+            let mut tuple = HeapTupleData { t_data: pg_detoast_datum(row), ..Default::default() };
+            heap_deform_tuple(&mut tuple, self.0, values.as_mut_ptr(), nulls.as_mut_ptr());
+        }
+        std::array::from_fn(|index| (!nulls[index]).then_some(values[index]))
+    }
+}
+
+#[inline]
+fn split_nulls<const N: usize>(fields: [Option<Datum>; N]) -> ([Datum; N], [bool; N]) {
+    (fields.map(|field| field.unwrap_or(Datum::null())), fields.map(|field| field.is_none()))
+}

@@ -1,0 +1,57 @@
+//! Further throwaway servers, for tests that need shards, a standby or a crash.
+
+use std::process::{Command, Output};
+
+use tempfile::TempDir;
+
+use crate::{Db, project_path};
+
+/// It is stopped and deleted when dropped.
+pub struct Cluster {
+    folder: TempDir,
+}
+
+impl Cluster {
+    /// `settings` are lines for `postgresql.conf`.
+    pub fn start(settings: &[&str]) -> Self {
+        let cluster = Self::create(settings);
+        cluster.run("start", &[]);
+        cluster
+    }
+
+    /// A server that has not been started.
+    pub fn create(settings: &[&str]) -> Self {
+        let cluster = Self { folder: TempDir::with_prefix("zscore.").expect("a temporary folder") };
+        cluster.run("create", settings);
+        cluster
+    }
+
+    pub fn host(&self) -> &str {
+        self.folder.path().to_str().expect("a UTF-8 path")
+    }
+
+    pub fn connect(&self) -> Db {
+        Db::connect(self.host(), "postgres", "postgres")
+    }
+
+    /// Runs an action of `scripts/cluster`.
+    #[track_caller]
+    pub fn run(&self, action: &str, arguments: &[&str]) {
+        let output = self.script(action, arguments);
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+
+    fn script(&self, action: &str, arguments: &[&str]) -> Output {
+        Command::new(project_path("scripts/cluster"))
+            .args([action, self.host()])
+            .args(arguments)
+            .output()
+            .expect("bash")
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.script("stop", &[]);
+    }
+}
