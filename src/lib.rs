@@ -4,6 +4,7 @@
 
 mod baseline;
 mod pg;
+mod scan;
 mod stats;
 mod window;
 
@@ -12,5 +13,8 @@ pgrx::pg_module_magic!();
 /// Runs when a process loads the library.
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn _PG_init() {
-    pg::guard::entry(pg::init);
+    pg::guard::entry(|| {
+        pg::init();
+        scan::init();
+    });
 }

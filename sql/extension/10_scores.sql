@@ -5,6 +5,11 @@
 
 \echo Use "CREATE EXTENSION zscore" to load this file. \quit
 
+CREATE FUNCTION zscore_window_support(internal)
+RETURNS internal IMMUTABLE STRICT PARALLEL SAFE
+LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION zscore_window_support(internal) IS 'planner support for the window functions';
+
 DO $$
 DECLARE
     x_type text;
@@ -15,13 +20,13 @@ BEGIN
 -- min_rows is a bigint so that zscore(70, NULL, 8) resolves to the form with known parameters.
 CREATE FUNCTION zscore(x %1$s, population boolean DEFAULT false, min_rows bigint DEFAULT 2,
                        min_spread double precision DEFAULT 0)
-RETURNS double precision WINDOW IMMUTABLE PARALLEL SAFE
+RETURNS double precision WINDOW IMMUTABLE PARALLEL SAFE SUPPORT zscore_window_support
 LANGUAGE c AS 'MODULE_PATHNAME', 'zscore_window';
 COMMENT ON FUNCTION zscore(%1$s, boolean, bigint, double precision)
 IS 'standard deviations from the mean of the window frame';
 
 CREATE FUNCTION modified_zscore(x %1$s, min_rows bigint DEFAULT 2, min_spread double precision DEFAULT 0)
-RETURNS double precision WINDOW IMMUTABLE PARALLEL SAFE
+RETURNS double precision WINDOW IMMUTABLE PARALLEL SAFE SUPPORT zscore_window_support
 LANGUAGE c AS 'MODULE_PATHNAME', 'modified_zscore_window';
 COMMENT ON FUNCTION modified_zscore(%1$s, bigint, double precision)
 IS 'scaled median absolute deviations from the median of the window frame';

@@ -7,7 +7,7 @@ use crate::pg::column::Column;
 use crate::pg::error::Report;
 use crate::pg::input::Input;
 use crate::pg::memory::{Buffer, Scratch};
-use crate::pg::{guard, options};
+use crate::pg::{guard, options, settings};
 use crate::stats::{Method, Rules};
 
 sql_functions! {
@@ -32,7 +32,8 @@ fn score_array(call: Call, method: Method, population: bool) -> Option<Datum> {
     // SAFETY: the argument is an array.
     let array = unsafe { pg_sys::pg_detoast_datum(call.datum(0)?.cast_mut_ptr()) }.cast::<pg_sys::ArrayType>();
     let memory = call.result_memory();
-    let (mut column, scratch) = (Column::new(memory, method), *call.cached(|| Scratch::new(call.site_memory())));
+    let (mut column, scratch) =
+        (Column::new(memory, method, settings::work_mem()), *call.cached(|| Scratch::new(call.site_memory())));
     // SAFETY: the array is detoasted, and `input` is the type of its elements.
     let count = unsafe {
         let input = Input::require((*array).elemtype);

@@ -13,6 +13,8 @@ const MIN_CHUNK: usize = 32;
 const MAX_CHUNK: usize = BLOCK_WORDS / 2;
 /// A bag larger than this goes to another process by file rather than by message.
 const MAX_PACKED: usize = MAX_CHUNK;
+/// The most that a bag holds once the budget is spent.
+pub const BYTES_OUTSIDE_BUDGET: usize = size_of::<Bag>() + MIN_CHUNK * size_of::<Value>();
 
 /// The budget and the tape that a set of bags share.
 pub struct Store {

@@ -1,11 +1,10 @@
 //! One sequence of values, to be fitted as a whole and then scored in order.
 
 use super::memory::Memory;
-use super::settings;
 use super::tape::{Readers, Tape, TapeReader};
 use crate::stats::{Fit, Method, Moments, Selector, Value, Values};
 
-/// Holds its values within `work_mem`, and spills the rest.
+/// Holds its values within a budget, and spills the rest.
 pub struct Column {
     method: Method,
     moments: Moments,
@@ -20,8 +19,8 @@ struct Stored {
 }
 
 impl Column {
-    pub fn new(memory: Memory, method: Method) -> Self {
-        let budget = settings::work_mem() / 2;
+    pub fn new(memory: Memory, method: Method, budget_bytes: usize) -> Self {
+        let budget = budget_bytes / 2;
         let tape = Tape::new(memory, budget, Readers::ThisProcess);
         let stored = Stored { tape, reader: TapeReader::new(memory), finite: 0 };
         Self { method, moments: Moments::default(), stored, selector: Selector::new(memory, budget) }

@@ -8,7 +8,7 @@ use super::{numeric, text};
 use crate::stats::Value;
 
 /// A type that can be scored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Input {
     Smallint,
     Integer,

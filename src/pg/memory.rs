@@ -57,6 +57,12 @@ impl Memory {
         allocator_api2::boxed::Box::into_raw(allocator_api2::boxed::Box::new_in(value, self))
     }
 
+    pub fn collect<T>(self, items: impl IntoIterator<Item = T>) -> Buffer<T> {
+        let mut buffer = Buffer::new_in(self);
+        buffer.extend(items);
+        buffer
+    }
+
     /// Drops `value` when the context is reset. Child contexts are gone by then.
     pub fn keep_until_reset<T>(self, value: T) -> *mut T {
         let value = self.keep(value);
@@ -165,6 +171,26 @@ impl Host for Memory {
     #[inline(always)]
     fn allow_cancel(&self) {
         guard::allow_cancel();
+    }
+}
+
+/// A context that is deleted when this is dropped. Declare it so that it is dropped after its contents.
+pub struct OwnedMemory(Memory);
+
+impl OwnedMemory {
+    pub fn new(parent: Memory, name: &'static CStr) -> Self {
+        Self(parent.child(name))
+    }
+
+    pub fn get(&self) -> Memory {
+        self.0
+    }
+}
+
+impl Drop for OwnedMemory {
+    fn drop(&mut self) {
+        // SAFETY: the context is live, and its owner has dropped what was in it.
+        unsafe { pg_sys::MemoryContextDelete(self.0.context) }
     }
 }
 

@@ -1,6 +1,49 @@
-//! Reading PostgreSQL's nodes and lists.
+//! Reading and making PostgreSQL's nodes and lists.
 
-use pgrx::pg_sys::{self, List, NodeTag};
+use std::ffi::c_void;
+
+use pgrx::pg_sys::{self, List, Node, NodeTag};
+
+use super::guard::import;
+
+/// A table of callbacks for PostgreSQL to keep a pointer to.
+pub struct Static<T>(pub T);
+
+// SAFETY: the tables are never written, and their pointers lead to constants.
+unsafe impl<T> Sync for Static<T> {}
+
+/// Moves a node into the current memory context.
+pub fn allocate<T>(node: T) -> *mut T {
+    // SAFETY: the block has room for a `T`, and nodes need no more than palloc's alignment.
+    unsafe {
+        let block = pg_sys::palloc(size_of::<T>()).cast::<T>();
+        block.write(node);
+        block
+    }
+}
+
+/// A list in the current memory context.
+pub fn list<T>(items: impl IntoIterator<Item = *mut T>) -> *mut List {
+    // SAFETY: NIL is the empty list, and the pointers are only stored.
+    items.into_iter().fold(std::ptr::null_mut(), |list, item| unsafe { pg_sys::lappend(list, item.cast()) })
+}
+
+type Mutator = unsafe extern "C-unwind" fn(*mut Node, *mut c_void) -> *mut Node;
+
+/// A copy of `node` with `mutator` applied to its children.
+///
+/// # Safety
+/// `node` must be NULL or an expression.
+pub unsafe fn mutate(node: *mut Node, mutator: Mutator, context: *mut c_void) -> *mut Node {
+    #[cfg(any(feature = "pg14", feature = "pg15"))]
+    import! { fn expression_tree_mutator(node: *mut Node, mutator: Mutator, context: *mut c_void) -> *mut Node; }
+    #[cfg(not(any(feature = "pg14", feature = "pg15")))]
+    import! { fn expression_tree_mutator_impl(node: *mut Node, mutator: Mutator, context: *mut c_void) -> *mut Node; }
+    #[cfg(not(any(feature = "pg14", feature = "pg15")))]
+    use expression_tree_mutator_impl as expression_tree_mutator;
+    // SAFETY: as promised.
+    unsafe { expression_tree_mutator(node, mutator, context) }
+}
 
 /// `node` as a `T`, if it carries `tag`.
 ///

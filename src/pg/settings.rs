@@ -3,8 +3,17 @@
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};
 
 static MAX_FRAME_KILOBYTES: GucSetting<i32> = GucSetting::<i32>::new(1024 * 1024);
+static ENABLE_SCAN: GucSetting<bool> = GucSetting::<bool>::new(true);
 
 pub(super) fn init() {
+    GucRegistry::define_bool_guc(
+        c"zscore.enable_scan",
+        c"Enables the planner's use of the zscore node for whole-partition scores.",
+        c"When it is off, PostgreSQL's window node computes the same scores.",
+        &ENABLE_SCAN,
+        GucContext::Userset,
+        GucFlags::EXPLAIN,
+    );
     GucRegistry::define_int_guc(
         c"zscore.max_frame_memory",
         c"Sets the most memory that one function may hold for a moving window frame.",
@@ -26,4 +35,8 @@ pub fn max_frame_memory() -> usize {
 pub fn work_mem() -> usize {
     // SAFETY: a plain read of a setting.
     unsafe { pg_sys::work_mem as usize * 1024 }
+}
+
+pub fn scan_is_enabled() -> bool {
+    ENABLE_SCAN.get()
 }

@@ -1,6 +1,6 @@
-//! Reading the executor's rows.
+//! Reading and filling the executor's rows.
 
-use pgrx::pg_sys::{Datum, TupleTableSlot};
+use pgrx::pg_sys::{self, Datum, TupleTableSlot};
 
 /// A slot that holds a row.
 #[derive(Clone, Copy)]
@@ -13,9 +13,50 @@ pub struct Columns<'a> {
     pub nulls: &'a [bool],
 }
 
+pub struct ColumnsMut<'a> {
+    pub values: &'a mut [Datum],
+    pub nulls: &'a mut [bool],
+}
+
 impl Slot {
+    /// What a plan node returned, unless it is out of rows.
+    ///
     /// # Safety
-    /// `slot` must hold a row for as long as the result is used.
+    /// `slot` must be NULL or a slot, whose row stays for as long as the result is used.
+    #[inline(always)]
+    pub unsafe fn filled(slot: *mut TupleTableSlot) -> Option<Self> {
+        // SAFETY: as promised.
+        unsafe { slot.as_ref() }
+            .filter(|slot| u32::from(slot.tts_flags) & pg_sys::TTS_FLAG_EMPTY == 0)
+            .map(|_| Self(slot))
+    }
+
+    /// Clears a virtual slot and marks it as holding the columns that the caller is about to set.
+    ///
+    /// # Safety
+    /// The slot must be virtual, and every column must be set before anything reads it.
+    #[inline(always)]
+    pub unsafe fn refill<'a>(self) -> ColumnsMut<'a> {
+        // SAFETY: this is ExecClearTuple and ExecStoreVirtualTuple. Clearing has work to do only if
+        // another node has materialized the slot.
+        unsafe {
+            let slot = self.0;
+            if u32::from((*slot).tts_flags) & pg_sys::TTS_FLAG_SHOULDFREE != 0 {
+                pg_sys::ExecClearTuple(slot);
+            }
+            let count = (*(*slot).tts_tupleDescriptor).natts as usize;
+            (*slot).tts_flags &= !(pg_sys::TTS_FLAG_EMPTY as u16);
+            (*slot).tts_nvalid = count as i16;
+            let (values, nulls) = ((*slot).tts_values, (*slot).tts_isnull);
+            ColumnsMut {
+                values: std::slice::from_raw_parts_mut(values, count),
+                nulls: std::slice::from_raw_parts_mut(nulls, count),
+            }
+        }
+    }
+
+    /// # Safety
+    /// `slot` must outlive the result, and hold a row whenever it is read.
     #[inline(always)]
     pub unsafe fn new(slot: *mut TupleTableSlot) -> Self {
         Self(slot)
@@ -46,5 +87,27 @@ impl Columns<'_> {
     #[inline(always)]
     pub fn get(self, index: usize) -> Option<Datum> {
         (!self.nulls[index]).then_some(self.values[index])
+    }
+}
+
+impl ColumnsMut<'_> {
+    #[inline(always)]
+    pub fn view(&self) -> Columns<'_> {
+        Columns { values: self.values, nulls: self.nulls }
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, index: usize, value: Option<Datum>) {
+        (self.values[index], self.nulls[index]) = (value.unwrap_or(Datum::null()), value.is_none());
+    }
+
+    pub fn reborrow(&mut self) -> ColumnsMut<'_> {
+        ColumnsMut { values: self.values, nulls: self.nulls }
+    }
+
+    #[inline(always)]
+    pub fn split_at(&mut self, index: usize) -> (ColumnsMut<'_>, ColumnsMut<'_>) {
+        let (values, nulls) = (self.values.split_at_mut(index), self.nulls.split_at_mut(index));
+        (ColumnsMut { values: values.0, nulls: nulls.0 }, ColumnsMut { values: values.1, nulls: nulls.1 })
     }
 }

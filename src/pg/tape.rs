@@ -40,7 +40,7 @@ pub struct Tape {
 
 impl Tape {
     pub fn new(memory: Memory, budget_bytes: usize, readers: Readers) -> Self {
-        let (tail, budget_words) = (Buffer::new_in(memory), budget_bytes / 8);
+        let (tail, budget_words) = (Buffer::new_in(memory), budget_bytes.max(8192) / 8);
         Self {
             tail,
             written: 0,
@@ -54,12 +54,9 @@ impl Tape {
 
     /// A tape that another process has shared, for reading.
     pub fn open(memory: Memory, TapeHandle { name, len }: TapeHandle) -> Self {
-        Self {
-            written: len,
-            file: (len > 0).then(|| name.open(memory)),
-            name,
-            ..Self::new(memory, 0, Readers::WholeQuery)
-        }
+        let mut tape = Self::new(memory, 0, Readers::ThisProcess);
+        (tape.written, tape.file, tape.name) = (len, (len > 0).then(|| name.open(memory)), name);
+        tape
     }
 
     /// Learns that the writer of an opened tape has added to it.
@@ -84,15 +81,23 @@ impl Tape {
 
     #[inline]
     pub fn push<T: Pod>(&mut self, item: T) {
-        self.extend(cast_slice(&[item]));
+        let item = [item];
+        let words = cast_slice(&item);
+        self.reserve(words.len());
+        words.iter().for_each(|&word| self.tail.push(word));
     }
 
     #[inline]
     pub fn extend(&mut self, words: &[u64]) {
-        if self.tail.len() + words.len() > self.tail.capacity().min(self.tail_limit) {
-            self.make_room(words.len());
-        }
+        self.reserve(words.len());
         self.tail.extend_from_slice(words);
+    }
+
+    #[inline(always)]
+    fn reserve(&mut self, words: usize) {
+        if self.tail.len() + words > self.tail.capacity().min(self.tail_limit) {
+            self.make_room(words);
+        }
     }
 
     /// Puts the whole tape on disk, for other processes to read.
@@ -138,6 +143,15 @@ impl Tape {
         file.write_at(self.written * 8, cast_slice(&self.tail));
         self.written += self.tail.len() as u64;
         self.tail.clear();
+    }
+}
+
+/// A writer that outlives its readers drops its tape. One that may not keeps it, and leaves the file to the leader.
+impl Drop for Tape {
+    fn drop(&mut self) {
+        if self.file.take().is_some() && self.readers == Readers::WholeQuery {
+            self.name.delete();
+        }
     }
 }
 

@@ -133,6 +133,12 @@ impl Window {
         FrameClause::of_state(unsafe { &*self.state() })
     }
 
+    /// How many functions share the window.
+    pub fn function_count(self) -> usize {
+        // SAFETY: the state is live during the call.
+        unsafe { (*self.state()).numfuncs.max(1) as usize }
+    }
+
     /// The current row's position in its partition.
     #[inline]
     pub fn position(self) -> u64 {

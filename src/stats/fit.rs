@@ -9,7 +9,7 @@ use super::value::Value;
 const DECIMAL_NOISE: f64 = 1e-20;
 
 /// Which center and spread a score uses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Method {
     /// Mean and standard deviation.
     Standard,

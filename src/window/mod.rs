@@ -9,7 +9,7 @@ use crate::pg::column::{Column, Fitted};
 use crate::pg::input::Input;
 use crate::pg::memory::Scratch;
 use crate::pg::window_api::Window;
-use crate::pg::{nodes, options};
+use crate::pg::{nodes, options, settings};
 use crate::stats::{Method, Rules, Value};
 use moving::MovingFrame;
 
@@ -112,7 +112,10 @@ impl Scorer {
             source: Source { input: Input::require(call.argument_type(0)), column, scratch: Scratch::new(memory) },
             constant_rules: has_constant_options.then(|| read_rules(method, |index| window.argument(index))),
             frame: if clause.is_whole_partition() {
-                Frame::Whole(Column::new(memory, method), Fitted::default())
+                Frame::Whole(
+                    Column::new(memory, method, settings::work_mem() / window.function_count()),
+                    Fitted::default(),
+                )
             } else {
                 Frame::Moving(MovingFrame::new(memory.for_frame(), method, clause))
             },

@@ -54,6 +54,13 @@ impl Db {
         Self::connect(&self.host, &self.name, user)
     }
 
+    /// Makes a role that can log in and nothing more. Roles are shared between databases, so its name is made unique.
+    pub fn create_role(&mut self, name: &str) -> String {
+        let role = format!("{}_{name}", self.name);
+        self.run(&format!("CREATE ROLE {role} LOGIN"));
+        role
+    }
+
     /// A client program such as psql, pointed at this database.
     pub fn program(&self, name: &str) -> Command {
         let mut command = Command::new(name);

@@ -4,6 +4,8 @@ mod aggregates;
 mod baselines;
 mod docs;
 mod inputs;
+mod scan_differential;
+mod scan_plans;
 mod scores;
 mod shards;
 mod window_frames;

@@ -87,6 +87,7 @@ fn whole_partitions_and_arrays_match_the_oracle() {
             let expected: Vec<_> = sample.values.iter().take(300).map(|x| baseline.score(x)).collect();
             for sql in [
                 format!("SELECT {function}(x) OVER (), id FROM t"),
+                format!("SELECT {function}(x) OVER (), min(id) OVER () + id FROM t"),
                 format!(
                     "SELECT {function}(x) OVER (ORDER BY key ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING), id FROM t"
                 ),

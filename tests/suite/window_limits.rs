@@ -71,6 +71,7 @@ fn a_frame_past_the_limit_is_refused() {
 #[test]
 fn long_windows_can_be_cancelled() {
     let mut db = Db::create();
+    db.run("SET zscore.enable_scan = off");
     for function in ["zscore", "modified_zscore"] {
         for frame in ["", "ROWS 1000 PRECEDING", "ROWS BETWEEN CURRENT ROW AND 1000000000 FOLLOWING"] {
             let sql = format!(

@@ -4,6 +4,7 @@
 
 mod aggregates;
 mod harness;
+mod scan;
 mod tables;
 mod windows;
 
@@ -13,5 +14,6 @@ fn main() {
     let mut bench = Bench::new(std::env::args().nth(1).unwrap_or_default());
     windows::run(&mut bench);
     aggregates::run(&mut bench);
+    scan::run(&mut bench);
     bench.finish();
 }

@@ -17,6 +17,13 @@ pub fn definitions() -> Vec<(&'static str, String)> {
         table("floats", 1_000_000, &normal),
         table("floats_20k", 20_000, &normal),
         table("floats_10m", 10_000_000, &normal),
+        table("floats_100", 100, &normal),
+        table(
+            "wide",
+            1_000_000,
+            &format!("{normal}, 'customer ' || id % 1000 AS name, repeat(md5(id::text), 6) AS note"),
+        ),
+        table("many_groups", 1_000_000, &format!("{normal}, (random() * 250000)::int AS account")),
         table("numerics", 1_000_000, &format!("({NORMAL})::numeric(12, 2) AS x")),
         table("mostly_zero", 1_000_000, "CASE WHEN random() < 0.9 THEN 0 ELSE (random() * 20)::int END AS x"),
         table("sorted", 1_000_000, "id + random() AS x"),

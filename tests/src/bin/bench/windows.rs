@@ -22,7 +22,8 @@ fn against(bench: &mut Bench, builtin: &str, score: &str, table: &str, (label, w
 }
 
 pub fn run(bench: &mut Bench) {
-    bench.section("Window functions, whole partitions");
+    bench.db.run("SET zscore.enable_scan = off");
+    bench.section("Window functions, whole partitions with the scan node off");
     for score in SCORES {
         for table in TABLES {
             against(bench, "count(*)", score, table, ("one partition", ""), 1.3);
@@ -69,4 +70,5 @@ pub fn run(bench: &mut Bench) {
             bench.compare(&format!("{score}, {label}, floats_10m"), &large, ("1 million rows", &small), Within(12.0));
         }
     }
+    bench.db.run("RESET zscore.enable_scan");
 }

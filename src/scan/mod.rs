@@ -1,0 +1,34 @@
+//! A plan node for whole-partition scores, in place of PostgreSQL's sort and window node.
+//!
+//! It hashes the partition key, fits every group's baselines in one pass, and scores in a second.
+
+mod batch;
+mod explain;
+mod groups;
+mod layout;
+mod node;
+mod paths;
+mod query;
+mod records;
+mod run;
+mod sorter;
+mod team;
+
+use std::ffi::CStr;
+
+use crate::pg::call::sql_functions;
+
+const NAME: &CStr = c"zscore";
+
+pub fn init() {
+    node::init();
+    paths::init();
+}
+
+sql_functions! {
+    /// The window functions' planner support. It answers nothing: being called loads the library,
+    /// and so installs the planner hook in time for a connection's first query.
+    fn zscore_window_support(_call) {
+        Some(pgrx::pg_sys::Datum::null())
+    }
+}

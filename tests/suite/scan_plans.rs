@@ -1,0 +1,232 @@
+//! When the planner picks the zscore node, and each way in which that could go wrong.
+
+use zscore_tests::Db;
+
+use crate::aggregates::FORCE_PARALLEL;
+use crate::scan_differential::assert_same_without_node;
+use crate::window_limits::{assert_cancels, assert_no_temporary_files, generated};
+
+pub const NODE: &str = "Custom Scan (zscore)";
+
+fn with_rows() -> Db {
+    let mut db = Db::create();
+    db.run(
+        "CREATE TABLE t AS SELECT id, id % 7 AS g, (hashint4(id) % 1000)::float8 AS x, repeat(md5(id::text), 8) AS note
+                           FROM generate_series(1, 20000) id;
+         ANALYZE t",
+    );
+    db
+}
+
+#[track_caller]
+fn assert_uses_node(db: &mut Db, sql: &str, detail: &str) {
+    let plan = db.plan(sql);
+    assert!(plan.contains(NODE) && plan.contains(detail), "{plan}");
+    assert_same_without_node(db, sql);
+}
+
+#[test]
+fn a_first_query_a_view_and_a_prepared_statement_all_use_it() {
+    let mut db = with_rows();
+    db.run("CREATE VIEW v AS SELECT id, modified_zscore(x) OVER (PARTITION BY g) AS z FROM t");
+    assert!(db.reconnect().plan("TABLE v").contains(NODE));
+    assert!(db.reconnect().text("SET zscore.enable_scan = off; EXPLAIN TABLE v").contains("WindowAgg"));
+
+    db.run("SET plan_cache_mode = force_generic_plan;
+            PREPARE p(int, int) AS SELECT count(z) FROM (SELECT zscore(x, min_rows => $2) OVER () z FROM t WHERE id <= $1) s");
+    for (arguments, count) in [("10, 2", "10"), ("10, 11", "0"), ("500, 11", "500")] {
+        assert!(db.plan(&format!("EXECUTE p({arguments})")).contains(NODE));
+        assert_eq!(db.text(&format!("EXECUTE p({arguments})")), count);
+    }
+    db.assert_error("EXECUTE p(10, 1)", "22023", &["min_rows"]);
+    assert_eq!(db.text("EXECUTE p(0, 1)"), "0");
+}
+
+#[test]
+fn explain_is_readable() {
+    let mut db = with_rows();
+    let sql =
+        "SELECT id, zscore(x) OVER w, abs(modified_zscore(id) OVER w) a FROM t WINDOW w AS (PARTITION BY g) ORDER BY a";
+    let plan = db.text(&format!("EXPLAIN (ANALYZE, VERBOSE) {sql}"));
+    for line in
+        [NODE, "Scores: zscore(t.x, false, ", "modified_zscore(t.id, ", "Partition Key: t.g", "Groups: 7", "Batches: 1"]
+    {
+        assert!(plan.contains(line), "no {line:?} in {plan}");
+    }
+    let json = db.text(&format!("{FORCE_PARALLEL}; EXPLAIN (ANALYZE, VERBOSE, FORMAT JSON) {sql}"));
+    assert!(serde_json::from_str::<serde_json::Value>(&json).is_ok() && json.contains("\"Scores\""), "{json}");
+}
+
+#[test]
+fn what_it_does_not_wholly_understand_goes_to_the_window_node() {
+    let mut db = with_rows();
+    db.run(
+        "CREATE SCHEMA other;
+            CREATE FUNCTION other.zscore(float8) RETURNS float8 WINDOW LANGUAGE internal AS 'window_first_value'",
+    );
+    for sql in [
+        "SELECT zscore(x) OVER (), row_number() OVER () FROM t",
+        "SELECT zscore(x) OVER (), avg(x) OVER () FROM t",
+        "SELECT zscore(x) OVER (), zscore(x) OVER (PARTITION BY g) FROM t",
+        "SELECT zscore(x) OVER (ORDER BY id) FROM t",
+        "SELECT zscore(x) OVER (ROWS 5 PRECEDING) FROM t",
+        "SELECT zscore(x) OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING EXCLUDE CURRENT ROW) FROM t",
+        "SELECT zscore(x, min_spread => g) OVER () FROM t",
+        "SELECT zscore(x + random()) OVER () FROM t",
+        "SELECT zscore(x) OVER (PARTITION BY g::numeric::money) FROM t",
+        "SELECT zscore(x) OVER (), generate_series(1, 2) FROM t",
+        "SELECT other.zscore(x) OVER () FROM t",
+        "SELECT * FROM t JOIN (SELECT id, zscore(x) OVER () z FROM t) s USING (id) FOR UPDATE OF t",
+        "UPDATE t SET x = z FROM (SELECT id, zscore(x) OVER () z FROM t) s WHERE s.id = t.id",
+        "WITH d AS (DELETE FROM t) SELECT zscore(x) OVER () FROM t",
+    ] {
+        assert!(!db.plan(sql).contains(NODE), "{sql}");
+    }
+}
+
+#[test]
+fn the_window_node_stays_where_it_is_cheaper() {
+    let mut db = with_rows();
+    db.run("CREATE INDEX ON t (g); SET work_mem = '256kB'");
+    for sql in [
+        "SELECT zscore(x) OVER (PARTITION BY g) FROM t ORDER BY g LIMIT 5",
+        "SELECT zscore(x) OVER (PARTITION BY id) FROM t",
+    ] {
+        assert!(!db.plan(sql).contains(NODE), "{sql}");
+    }
+}
+
+#[test]
+fn only_rows_that_cannot_change_are_scanned_twice() {
+    let mut db = with_rows();
+    db.run("CREATE SEQUENCE s;
+            CREATE FUNCTION fickle() RETURNS bool STABLE LANGUAGE plpgsql AS $$ BEGIN RETURN nextval('s') % 3 = 0; END $$");
+    assert_uses_node(&mut db, "SELECT *, zscore(x) OVER (PARTITION BY g) FROM t WHERE id > 5", "second scan");
+    for source in [
+        "t WHERE random() < 0.5",
+        "t WHERE fickle() OR id < 0",
+        "t TABLESAMPLE BERNOULLI (50)",
+        "(TABLE t LIMIT 15000) l",
+    ] {
+        let sql =
+            format!("SELECT avg(z), stddev(z), count(note) FROM (SELECT note, zscore(x) OVER () z FROM {source}) s");
+        assert!(db.plan(&sql).contains("spooled rows"), "{}", db.plan(&sql));
+        let moments = db.floats(&sql);
+        zscore_tests::oracle::assert_scores(&moments[..2], &[Some(0.0), Some(1.0)], &sql);
+    }
+}
+
+#[test]
+fn privileges_and_row_security_apply() {
+    let mut db = with_rows();
+    let role = db.create_role("reader");
+    db.run(&format!(
+        "GRANT SELECT (id, x, note) ON t TO {role}; ALTER TABLE t ENABLE ROW LEVEL SECURITY;
+         CREATE POLICY own ON t USING (id <= length(current_user) * 1000); SET ROLE {role}"
+    ));
+    assert_uses_node(&mut db, "SELECT id, note, zscore(x) OVER () FROM t", "spooled rows");
+    db.run("RESET ROLE; REVOKE EXECUTE ON FUNCTION zscore(float8, bool, bigint, float8) FROM PUBLIC");
+    db.assert_error(&format!("SET ROLE {role}; SELECT zscore(x) OVER () FROM t"), "42501", &["zscore"]);
+}
+
+#[test]
+fn keys_group_as_partition_by_groups_them() {
+    let mut db = with_rows();
+    db.run("CREATE COLLATION any_case (provider = icu, locale = 'und@colStrength=secondary', deterministic = false)");
+    for key in [
+        "(ARRAY['a', 'A', 'b', NULL])[id % 4 + 1] COLLATE any_case",
+        "(ARRAY['a', 'A', 'a ', NULL])[id % 4 + 1]",
+        "(ARRAY['a', 'a ', 'b'])[id % 3 + 1]::bpchar",
+        "('{0,-0,NaN,1}'::float8[])[id % 4 + 1]",
+        "('{1,1.0,1.00,NULL}'::numeric[])[id % 4 + 1]",
+        "('{1 day,24 hours,1 hour}'::interval[])[id % 3 + 1]",
+        "ARRAY[g], nullif(id % 3 - 1, 0)::int2",
+    ] {
+        assert_uses_node(
+            &mut db,
+            &format!("SELECT id, {key}, zscore(x) OVER (PARTITION BY {key}) FROM t WHERE id < 2000"),
+            "Key",
+        );
+    }
+}
+
+#[test]
+fn toasted_and_expanded_values_pass_through() {
+    let mut db = with_rows();
+    db.run(
+        "CREATE TABLE big AS SELECT n, (SELECT string_agg(md5(i::text), '') FROM generate_series(0, 500 + n % 2) i) AS words
+                             FROM generate_series(1, 40) n;
+         CREATE FUNCTION pair(n int) RETURNS int[] IMMUTABLE LANGUAGE plpgsql
+         AS $$ DECLARE a int[] := '{0}'; BEGIN a[2] := n; RETURN a; END $$",
+    );
+    let sql = "SELECT words, p, zscore(n) OVER (PARTITION BY words) FROM (SELECT *, pair(n) p FROM big OFFSET 0) s";
+    assert_uses_node(&mut db, sql, "spooled rows");
+}
+
+#[test]
+fn it_claims_no_order_and_no_backward_scan_that_it_lacks() {
+    let mut db = with_rows();
+    db.run("CREATE INDEX ON t (id)");
+    for window in ["", "PARTITION BY g"] {
+        let sql = format!("SELECT id, zscore(x) OVER ({window}) FROM t WHERE id < 300 ORDER BY id DESC");
+        assert_uses_node(&mut db, &sql, "");
+        let rows = db.rows(&sql);
+        assert!(rows.iter().map(|row| row[0].parse::<i32>().unwrap()).eq((1..300).rev()));
+        db.run(&format!("BEGIN; DECLARE c SCROLL CURSOR FOR {sql}; MOVE 200 IN c"));
+        assert_eq!(db.rows("FETCH PRIOR FROM c; COMMIT"), rows[198..199]);
+    }
+}
+
+#[test]
+fn unforeseen_groups_spill_within_bounds() {
+    let mut db = Db::create();
+    // The planner cannot see into the function, so it guesses 200 groups.
+    db.run("CREATE FUNCTION ids() RETURNS TABLE (id int) LANGUAGE plpgsql AS $$ BEGIN RETURN QUERY SELECT generate_series(1, 1500000); END $$");
+    let scored =
+        "SELECT zscore(id) OVER w a, modified_zscore(id) OVER w b FROM ids() WINDOW w AS (PARTITION BY id / 3)";
+    let sql = format!("SELECT count(a), round(sum(abs(b))::numeric, 3) FROM ({scored}) s");
+    let peak = db.peak_megabytes(&sql);
+    assert!(peak < 40.0, "{peak} MB");
+    let plan = db.text(&format!("EXPLAIN ANALYZE {sql}"));
+    assert!(plan.contains("Groups: 500001") && !plan.contains("Batches: 1\n"), "{plan}");
+    assert_same_without_node(&mut db, &sql);
+}
+
+#[test]
+fn ten_million_rows_take_under_40_mb_and_can_be_cancelled() {
+    let mut db = Db::create();
+    let sql = |rows| format!("SELECT max(z) FROM (SELECT modified_zscore(x) OVER () z FROM {}) s", generated(rows));
+    assert!(db.plan(&sql(10_000_000)).contains(NODE));
+    let peak = db.peak_megabytes(&sql(10_000_000));
+    assert!(peak < 40.0, "{peak} MB");
+    assert_cancels(&mut db, &sql(2_000_000_000));
+}
+
+#[test]
+fn losing_a_worker_is_an_error_and_not_a_hang() {
+    let mut db = with_rows();
+    // The process that draws the first row stalls, so the others end up waiting for it at the barrier.
+    db.run(&format!(
+        "CREATE FUNCTION stall(id int) RETURNS bool PARALLEL SAFE COST 1 LANGUAGE plpgsql
+         AS $$ BEGIN IF id = 1 THEN PERFORM pg_sleep(60); END IF; RETURN true; END $$;
+         {FORCE_PARALLEL}; SET work_mem = '64kB'"
+    ));
+    let sql = "SELECT max(z) FROM (SELECT modified_zscore(x) OVER () z FROM t WHERE stall(id)) s";
+    assert!(db.plan(sql).contains(&format!("Parallel {NODE}")));
+    let (mut observer, pid) = (db.reconnect(), db.text("SELECT pg_backend_pid()"));
+    let workers = format!("FROM pg_stat_activity WHERE leader_pid = {pid} AND pid <> {pid}");
+    for (signal, code) in [("pg_cancel_backend", "57014"), ("pg_terminate_backend", "57P01")] {
+        for (participates, victim) in [("on", "Extension"), ("off", "PgSleep")] {
+            db.run(&format!("SET parallel_leader_participation = {participates}"));
+            std::thread::scope(|scope| {
+                scope.spawn(|| {
+                    observer
+                        .wait_for(&format!("SELECT count(*) FILTER (WHERE wait_event = 'Extension') > 0 {workers}"));
+                    observer.run(&format!("SELECT {signal}(pid) {workers} AND wait_event = '{victim}' LIMIT 1"));
+                });
+                db.assert_error(sql, code, &[]);
+            });
+            assert_no_temporary_files(&mut db);
+        }
+    }
+}
