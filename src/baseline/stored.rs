@@ -105,12 +105,18 @@ impl Reader {
 pub struct Writer {
     row_type: RowType<4>,
     method: Datum,
+    /// The contents of a baseline without NULLs. A window makes one for every row, and copying is quicker than forming.
+    template: &'static [u8],
 }
 
 impl Writer {
     pub fn new(call: Call, method: Method) -> Self {
-        let method = call.site_memory().enter(|| text::varlena_datum(method.name().as_bytes()));
-        Self { row_type: RowType::of_result(call, FIELDS), method }
+        let row_type = RowType::of_result(call, FIELDS);
+        // SAFETY: the fields are those of FIELDS, and what is made here lasts as long as the writer.
+        call.site_memory().enter(|| unsafe {
+            let (method, zero) = (text::varlena_datum(method.name().as_bytes()), Some(Datum::null()));
+            Self { row_type, method, template: text::varlena_bytes(row_type.form([Some(method), zero, zero, zero])) }
+        })
     }
 
     #[inline]
@@ -122,6 +128,13 @@ impl Writer {
                 .hint("Scale the values first; a score does not depend on their unit.")
                 .raise()
         };
+        if let (Some(center), Some(spread)) = (center, spread) {
+            let numbers = [count as u64, center.to_bits(), spread.to_bits()];
+            return text::varlena_datum_of(&[
+                &self.template[..self.template.len() - size_of_val(&numbers)],
+                bytemuck::bytes_of(&numbers),
+            ]);
+        }
         // SAFETY: the fields are those of FIELDS.
         unsafe {
             self.row_type.form([

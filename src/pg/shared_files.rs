@@ -79,7 +79,8 @@ impl Drop for Received {
     }
 }
 
-fn expect_strays() {
+/// Makes the end of this transaction look for files and folders that workers left.
+pub fn expect_strays() {
     MAY_HAVE_STRAYS.set(true);
 }
 

@@ -4,6 +4,8 @@ use std::ffi::{CStr, CString, c_char};
 
 use pgrx::pg_sys::{self, Datum};
 
+use super::guard::import;
+
 const UTF8: i32 = pg_sys::pg_enc::PG_UTF8 as i32;
 
 /// The contents of a variable-length datum, valid until the current memory context is reset.
@@ -24,9 +26,24 @@ pub unsafe fn varlena_bytes<'a>(datum: Datum) -> &'a [u8] {
 
 /// A new `bytea` or `text` datum in the current memory context.
 pub fn varlena_datum(bytes: &[u8]) -> Datum {
-    let length = i32::try_from(bytes.len()).expect("a value under 2 GB");
-    // SAFETY: it copies `length` bytes and needs no terminator.
-    unsafe { pg_sys::cstring_to_text_with_len(bytes.as_ptr().cast(), length).into() }
+    varlena_datum_of(&[bytes])
+}
+
+/// As [`varlena_datum`], for contents that come in pieces.
+#[inline]
+pub fn varlena_datum_of(pieces: &[&[u8]]) -> Datum {
+    import! { fn palloc(size: usize) -> *mut u8; }
+    let size = pg_sys::VARHDRSZ + pieces.iter().map(|piece| piece.len()).sum::<usize>();
+    // SAFETY: the block has room for the header and the pieces. palloc refuses a size that the header cannot hold.
+    unsafe {
+        let block = palloc(size);
+        pgrx::set_varsize_4b(block.cast(), size as i32);
+        pieces.iter().fold(block.add(pg_sys::VARHDRSZ), |next, piece| {
+            next.copy_from_nonoverlapping(piece.as_ptr(), piece.len());
+            next.add(piece.len())
+        });
+        block.into()
+    }
 }
 
 pub fn from_server(bytes: &[u8]) -> String {

@@ -16,6 +16,7 @@ use super::{NAME, explain};
 use crate::pg::guard::{entry, guarded, import};
 use crate::pg::memory::{Buffer, Memory};
 use crate::pg::nodes::{self, Static, items};
+use crate::pg::shared_files;
 use crate::pg::slot::{ColumnsMut, Slot};
 use crate::stats::Rules;
 use crate::window;
@@ -287,6 +288,7 @@ unsafe extern "C-unwind" fn create_team(
     parallel: *mut ParallelContext,
     shared: *mut c_void,
 ) {
+    shared_files::expect_strays();
     // SAFETY: no worker is running, and there are no more of them than `shared_size` was told.
     entry(|| unsafe { state(node).team = Some(Team::create(shared, (*parallel).nworkers as usize)) });
 }
