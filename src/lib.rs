@@ -3,8 +3,10 @@
 //! The SQL declarations are in `sql/`; `docs/architecture.md` explains how the modules fit together.
 
 mod baseline;
+mod explore;
 mod pg;
 mod scan;
+mod source;
 mod stats;
 mod window;
 

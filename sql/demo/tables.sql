@@ -24,3 +24,13 @@ SELECT sensor, timestamptz '2026-03-01 00:00Z' + step * interval '30 minutes',
 FROM (VALUES ('boiler', 71, 0.8, 60, 9), ('freezer', -18, 0.3, 101, 4), ('office', 21, 0.4, 88, -5))
          AS sensors(sensor, level, noise, fault_step, fault),
      generate_series(0, 143) AS step;
+
+-- A study with a few unusual patients.
+CREATE TABLE patients (id int PRIMARY KEY, smoker int, age int, bmi numeric(4, 1), bp int, progression int);
+INSERT INTO patients
+SELECT id, (pg_temp.uniform('smoker' || id) < 0.2)::int, pg_temp.normal('age' || id, 50, 11), bmi,
+       pg_temp.normal('bp' || id, 68 + bmi, 9), pg_temp.normal('progression' || id, 8 * bmi - 50, 30)
+FROM generate_series(1, 400) AS id,
+     LATERAL (SELECT 17 + exp(pg_temp.normal('bmi' || id, 2.15, 0.36))) AS body(bmi);
+
+ANALYZE;

@@ -16,3 +16,23 @@ FROM (SELECT *, modified_zscore(celsius, min_rows => 24)
                     OVER (PARTITION BY sensor ORDER BY taken_at ROWS BETWEEN 48 PRECEDING AND 1 PRECEDING) AS z
       FROM readings) s
 WHERE is_outlier(z, 5);
+
+\echo 'Which columns of a table have outliers:'
+SELECT column_name, n, center, round(low::numeric, 1) AS low, round(high::numeric, 1) AS high, outliers, worst_value
+FROM zscore_profile('patients');
+
+\echo 'The worst of the patients beyond 2 standard deviations in age, bmi or bp:'
+SELECT row_key, worst_column, round(worst_score::numeric, 2) AS worst_score, count(*) OVER () AS flagged_rows
+FROM zscore_outliers('patients', '{age,bmi,bp}', method => 'zscore', threshold => 2) LIMIT 5;
+
+\echo 'How the count changes with the threshold:'
+SELECT * FROM zscore_sweep('patients', 'bmi');
+
+\pset tuples_only on
+\pset format unaligned
+SELECT zscore_plot('patients', 'bmi', 'progression', '{age,bmi,bp}', method => 'zscore', threshold => 2);
+\echo
+SELECT zscore_plot('patients', 'bmi', 'progression', '{age,bmi,bp}', method => 'zscore', threshold => 2,
+                   hide_outliers => true);
+\pset tuples_only off
+\pset format aligned

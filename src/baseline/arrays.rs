@@ -1,13 +1,14 @@
 //! Scores of the elements of an array against each other.
 
-use pgrx::pg_sys::{self, Datum};
+use pgrx::pg_sys::Datum;
 
+use crate::pg::arguments::Array;
 use crate::pg::call::{Call, float_datum, sql_functions};
 use crate::pg::column::Column;
 use crate::pg::error::Report;
 use crate::pg::input::Input;
 use crate::pg::memory::{Buffer, Scratch};
-use crate::pg::{guard, options, settings};
+use crate::pg::{options, settings};
 use crate::stats::{Method, Rules};
 
 sql_functions! {
@@ -30,22 +31,15 @@ fn score_array(call: Call, method: Method, population: bool) -> Option<Datum> {
             .raise();
     }
     // SAFETY: the argument is an array.
-    let array = unsafe { pg_sys::pg_detoast_datum(call.datum(0)?.cast_mut_ptr()) }.cast::<pg_sys::ArrayType>();
-    let memory = call.result_memory();
-    let (mut column, scratch) =
-        (Column::new(memory, method, settings::work_mem()), *call.cached(|| Scratch::new(call.site_memory())));
-    // SAFETY: the array is detoasted, and `input` is the type of its elements.
-    let count = unsafe {
-        let input = Input::require((*array).elemtype);
-        let iterator = pg_sys::array_create_iterator(array, 0, std::ptr::null_mut());
-        let (mut element, mut is_null, mut count) = (Datum::null(), false, 0);
-        while pg_sys::array_iterate(iterator, &mut element, &mut is_null) {
-            column.push(scratch.run(|| input.read((!is_null).then_some(element))));
-            guard::allow_cancel();
-            count += 1;
-        }
-        count
-    };
+    let array = unsafe { Array::new(call.datum(0)?) };
+    let (input, memory) = (Input::require(array.element_type()), call.result_memory());
+    let scratch = *call.cached(|| Scratch::new(call.site_memory()));
+    let (mut column, mut count) = (Column::new(memory, method, settings::work_mem()), 0);
+    array.for_each(|element| {
+        // SAFETY: `input` is the type of the elements.
+        column.push(scratch.run(|| unsafe { input.read(element) }));
+        count += 1;
+    });
 
     let fit = *column.fit().get(population);
     let (mut scores, mut nulls) = (Buffer::with_capacity_in(count, memory), Buffer::with_capacity_in(count, memory));
@@ -54,15 +48,6 @@ fn score_array(call: Call, method: Method, population: bool) -> Option<Datum> {
         scores.push(float_datum(score.unwrap_or_default()));
         nulls.push(score.is_none());
     }
-    // SAFETY: an array's header is followed by its lengths and then its lower bounds, and there is
-    // one score for each element.
-    unsafe {
-        let (dimensions, lengths) = ((*array).ndim, array.add(1).cast::<i32>());
-        let (scores, nulls, lower_bounds) = (scores.as_mut_ptr(), nulls.as_mut_ptr(), lengths.add(dimensions as usize));
-        let (float8, alignment) = (pg_sys::FLOAT8OID, pg_sys::TYPALIGN_DOUBLE as _);
-        Some(
-            pg_sys::construct_md_array(scores, nulls, dimensions, lengths, lower_bounds, float8, 8, true, alignment)
-                .into(),
-        )
-    }
+    // SAFETY: there is one score for each element.
+    Some(unsafe { array.with_floats(&mut scores, &mut nulls) })
 }

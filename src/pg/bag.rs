@@ -38,6 +38,11 @@ impl Store {
         }
     }
 
+    /// Forgets what was spilled. Every bag must have been cleared.
+    pub fn clear(&mut self) {
+        self.tape.clear();
+    }
+
     /// The index of a tape that another process shared. It may have grown since it was last seen.
     fn guest(&mut self, handle: TapeHandle) -> usize {
         let index = self.guests.iter().position(|tape| tape.is_named(handle.name)).unwrap_or_else(|| {
@@ -89,6 +94,13 @@ impl Bag {
             }
             self.values.push(x);
         }
+    }
+
+    /// Empties the bag, keeping its buffer.
+    pub fn clear(&mut self) {
+        self.values.clear();
+        self.adopted.clear();
+        (self.spilled, self.last) = (0, Link::default());
     }
 
     /// Appends to `packed` what [`merge_packed`](Self::merge_packed) needs in another process.

@@ -87,6 +87,11 @@ impl Call {
         self.datum(index).map(|datum| unsafe { text::varlena_bytes(datum) })
     }
 
+    pub fn function(self) -> Oid {
+        // SAFETY: the call is live.
+        unsafe { (*(*self.0).flinfo).fn_oid }
+    }
+
     /// The type of the expression given for an argument.
     pub fn argument_type(self, index: usize) -> Oid {
         // SAFETY: it returns InvalidOid when the caller gave no expression.

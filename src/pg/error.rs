@@ -54,6 +54,11 @@ impl Report {
     }
 
     #[track_caller]
+    pub fn notice(self) {
+        self.send(pg_sys::NOTICE);
+    }
+
+    #[track_caller]
     fn send(&self, level: u32) {
         let caller = Location::caller();
         // SAFETY: this is ereport. The strings outlive the call, which copies them; the file name is static.

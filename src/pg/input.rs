@@ -39,6 +39,11 @@ impl Input {
         })
     }
 
+    /// Its name in `pg_catalog`.
+    pub fn type_name(self) -> &'static str {
+        ["int2", "int4", "int8", "float4", "float8", "numeric", "interval"][self as usize]
+    }
+
     /// As [`of`](Self::of), for an argument that must be scorable.
     pub fn require(type_id: Oid) -> Self {
         Self::of(type_id).unwrap_or_else(|| {

@@ -1,6 +1,7 @@
 //! Safe wrappers around the parts of PostgreSQL that the rest of the extension stands on.
 
 mod aggregate;
+pub mod arguments;
 pub mod bag;
 pub mod call;
 pub mod column;
@@ -11,6 +12,8 @@ pub mod memory;
 pub mod nodes;
 mod numeric;
 pub mod options;
+pub mod progress;
+pub mod query;
 pub mod record;
 pub mod settings;
 pub mod shared_files;

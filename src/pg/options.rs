@@ -76,7 +76,7 @@ pub fn choice<T: Copy>(name: &str, given: Option<&[u8]>, choices: &[(&str, T)]) 
 
 #[inline]
 pub fn direction(given: Option<&[u8]>) -> Direction {
-    choice("direction", given, &[("both", Direction::Both), ("high", Direction::High), ("low", Direction::Low)])
+    choice("direction", given, &[Direction::Both, Direction::High, Direction::Low].map(|side| (side.name(), side)))
 }
 
 #[inline]

@@ -1,14 +1,17 @@
-//! Composite values.
+//! Composite values, and sets of them as a function's result.
 
 use pgrx::pg_sys::{self, Datum, HeapTuple, HeapTupleData, HeapTupleHeader, Oid, TupleDesc};
 
 use super::call::Call;
 use super::error::{Code, Report};
 use super::guard::import;
+use super::memory::Memory;
+use super::nodes;
 
 import! {
     fn heap_form_tuple(shape: TupleDesc, values: *const Datum, nulls: *const bool) -> HeapTuple;
     fn heap_deform_tuple(tuple: HeapTuple, shape: TupleDesc, values: *mut Datum, nulls: *mut bool);
+    fn tuplestore_putvalues(rows: *mut pg_sys::Tuplestorestate, shape: TupleDesc, values: *const Datum, nulls: *const bool);
     fn pg_detoast_datum(datum: Datum) -> HeapTupleHeader;
 }
 
@@ -68,6 +71,47 @@ impl<const N: usize> RowType<N> {
             heap_deform_tuple(&mut tuple, self.0, values.as_mut_ptr(), nulls.as_mut_ptr());
         }
         std::array::from_fn(|index| (!nulls[index]).then_some(values[index]))
+    }
+}
+
+/// The rows that a set-returning function returns. They go to disk past `work_mem`.
+pub struct ResultSet<const N: usize> {
+    rows: *mut pg_sys::Tuplestorestate,
+    shape: TupleDesc,
+}
+
+impl<const N: usize> ResultSet<N> {
+    pub fn new(call: Call, fields: [Oid; N]) -> Self {
+        use pg_sys::SetFunctionReturnMode::{SFRM_Materialize, SFRM_Materialize_Random};
+        // SAFETY: this is the documented protocol for materializing. The executor frees both the rows and their shape.
+        unsafe {
+            let request =
+                nodes::downcast::<pg_sys::ReturnSetInfo, _>((*call.raw()).resultinfo, pg_sys::NodeTag::T_ReturnSetInfo);
+            let Some(request) = request.filter(|request| request.allowedModes as u32 & SFRM_Materialize != 0) else {
+                Report::new(
+                    Code::ERRCODE_FEATURE_NOT_SUPPORTED,
+                    "set-valued function called in context that cannot accept a set",
+                )
+                .raise()
+            };
+            let shape = call.cached(|| RowType::of_result(call, fields)).0;
+            Memory::new((*request.econtext).ecxt_per_query_memory).enter(|| {
+                let is_random_access = request.allowedModes as u32 & SFRM_Materialize_Random != 0;
+                request.returnMode = SFRM_Materialize;
+                request.setResult = pg_sys::tuplestore_begin_heap(is_random_access, false, pg_sys::work_mem);
+                request.setDesc = pg_sys::CreateTupleDescCopy(shape);
+            });
+            Self { rows: request.setResult, shape }
+        }
+    }
+
+    /// # Safety
+    /// Each field must be a value of its declared type.
+    #[inline]
+    pub unsafe fn push(&self, fields: [Option<Datum>; N]) {
+        let (values, nulls) = split_nulls(fields);
+        // SAFETY: as promised.
+        unsafe { tuplestore_putvalues(self.rows, self.shape, values.as_ptr(), nulls.as_ptr()) }
     }
 }
 

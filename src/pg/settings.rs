@@ -1,11 +1,24 @@
 //! Configuration parameters.
 
+use std::time::Duration;
+
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};
 
 static MAX_FRAME_KILOBYTES: GucSetting<i32> = GucSetting::<i32>::new(1024 * 1024);
 static ENABLE_SCAN: GucSetting<bool> = GucSetting::<bool>::new(true);
+static PROGRESS_MILLISECONDS: GucSetting<i32> = GucSetting::<i32>::new(5000);
 
 pub(super) fn init() {
+    GucRegistry::define_int_guc(
+        c"zscore.progress_interval",
+        c"Sets the time between progress notices from functions that read a table.",
+        c"0 turns the notices off.",
+        &PROGRESS_MILLISECONDS,
+        0,
+        i32::MAX,
+        GucContext::Userset,
+        GucFlags::UNIT_MS,
+    );
     GucRegistry::define_bool_guc(
         c"zscore.enable_scan",
         c"Enables the planner's use of the zscore node for whole-partition scores.",
@@ -39,4 +52,8 @@ pub fn work_mem() -> usize {
 
 pub fn scan_is_enabled() -> bool {
     ENABLE_SCAN.get()
+}
+
+pub fn progress_interval() -> Option<Duration> {
+    Some(Duration::from_millis(PROGRESS_MILLISECONDS.get() as u64)).filter(|interval| !interval.is_zero())
 }

@@ -10,8 +10,8 @@ use std::io;
 use pgrx::pg_sys;
 
 use super::error::{Code, Report};
-use super::guard;
 use super::memory::Memory;
+use super::{guard, progress};
 
 use pg_sys::WaitEventIO::{WAIT_EVENT_BUFFILE_READ, WAIT_EVENT_BUFFILE_WRITE};
 
@@ -102,6 +102,7 @@ impl TempFile {
     fn transfer(&self, verb: &str, offset: u64, length: usize, mut step: impl FnMut(i32, usize, usize, i64) -> isize) {
         let file = OPEN.with(|open| open.borrow().iter().rfind(|file| file.id == self.id).map(|file| file.file));
         let file = file.expect("a temporary file is open while its query runs");
+        progress::report_if_due();
         let mut done = 0;
         while done < length {
             guard::allow_cancel();

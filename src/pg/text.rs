@@ -81,3 +81,19 @@ pub fn float(x: f64) -> String {
         _ => x.to_string(),
     }
 }
+
+/// A float to six significant digits, for a message.
+pub fn rounded(x: f64) -> String {
+    float(format!("{x:.5e}").parse().unwrap_or(x))
+}
+
+/// A new `text` datum.
+pub fn datum(text: &str) -> Datum {
+    varlena_datum(to_server(text).as_bytes())
+}
+
+/// The `jsonb` value `{}`.
+pub fn empty_json_object() -> Datum {
+    // A container is a header word and then its entries.
+    varlena_datum(&pg_sys::JB_FOBJECT.to_ne_bytes())
+}

@@ -16,8 +16,8 @@ use super::{NAME, explain};
 use crate::pg::guard::{entry, guarded, import};
 use crate::pg::memory::{Buffer, Memory};
 use crate::pg::nodes::{self, Static, items};
-use crate::pg::shared_files;
 use crate::pg::slot::{ColumnsMut, Slot};
+use crate::pg::{progress, shared_files};
 use crate::stats::Rules;
 use crate::window;
 
@@ -226,6 +226,7 @@ impl Plan for Setup {
             }
             let code = (*child).ExecProcNode.expect("an initialized node");
             let Some(slot) = Slot::filled(guarded(|| code(child))) else { return false };
+            progress::count_row();
             let fetched = slot.leading(self.child_width);
             for (index, column) in self.layout.columns.iter().enumerate() {
                 row.set(index, fetched.get(column.source));

@@ -49,6 +49,16 @@ pub enum Direction {
     Low,
 }
 
+impl Direction {
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Both => "both",
+            Self::High => "high",
+            Self::Low => "low",
+        }
+    }
+}
+
 /// The test that turns a score into a flag.
 #[derive(Clone, Copy, Debug)]
 pub struct Threshold {

@@ -9,7 +9,7 @@ use crate::pg::column::{Column, Fitted};
 use crate::pg::input::Input;
 use crate::pg::memory::Scratch;
 use crate::pg::window_api::Window;
-use crate::pg::{nodes, options, settings};
+use crate::pg::{nodes, options, progress, settings};
 use crate::stats::{Method, Rules, Value};
 use moving::MovingFrame;
 
@@ -92,6 +92,7 @@ fn score_row(call: Call, method: Method) -> Option<Datum> {
                 let mut position = 0;
                 while let Some(x) = scorer.source.read(window, position) {
                     column.push(x);
+                    progress::count_row();
                     position += 1;
                 }
                 *fitted = column.fit();

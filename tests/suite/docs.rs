@@ -70,6 +70,13 @@ fn manual_examples_run() {
 }
 
 #[test]
+fn the_readme_picture_is_what_the_product_draws() {
+    let svg = demo_database()
+        .text("SELECT zscore_plot('patients', 'bmi', 'progression', '{bmi,progression}', format => 'svg')");
+    assert_file("docs/patients.svg", &svg);
+}
+
+#[test]
 fn the_demo_flags_its_planted_rows() {
     let (succeeded, printed) = psql(&demo_database(), "\\i sql/demo/tour.sql");
     assert!(succeeded, "{printed}");

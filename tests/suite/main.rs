@@ -2,7 +2,9 @@
 
 mod aggregates;
 mod baselines;
+mod charts;
 mod docs;
+mod explore;
 mod inputs;
 mod scan_differential;
 mod scan_plans;

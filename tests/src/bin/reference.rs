@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use approx::{assert_abs_diff_eq, assert_relative_eq};
 use zscore_tests::Db;
+use zscore_tests::oracle::assert_scores;
 
 type Check = fn(&mut Db, &Path);
 
@@ -33,7 +34,7 @@ fn flagged(db: &mut Db, label: &str, score: &str, test: &str) -> String {
 fn world_cup(db: &mut Db, folder: &Path) {
     load(db, "t", "year int, players text, goals int", folder.join("world_cup_top_scorers.csv"));
     assert_eq!(
-        db.text("SELECT (zscore_agg(goals)).center, zscore_median(goals), zscore_mad(goals) FROM t"),
+        db.text("SELECT round((zscore_agg(goals)).center::numeric, 2), zscore_median(goals), zscore_mad(goals) FROM t"),
         "7.05|6|1"
     );
     assert_eq!(flagged(db, "year", "zscore(goals, population => true)", "is_outlier(z, 2, 'high')"), "1958|2.770264");
@@ -66,7 +67,19 @@ fn diabetes(db: &mut Db, folder: &Path) {
          WHERE is_outlier(a, 2) OR is_outlier(b, 2) OR is_outlier(c, 2) ORDER BY id",
     );
     assert_eq!(actual.len(), 47 * 4);
-    zscore_tests::oracle::assert_scores(&actual, &expected, "diabetes");
+    assert_scores(&actual, &expected, "the window functions");
+
+    let options = "'{age,bmi,bp}', method => 'zscore', threshold => 2";
+    let listed = format!(
+        "SELECT (row_key->'id')::int, scores->'age', scores->'bmi', scores->'bp' FROM zscore_outliers('t', {options}) ORDER BY 1"
+    );
+    assert_scores(&db.floats(&listed), &expected, "zscore_outliers");
+    for (hide, summary) in [(false, "442 rows, 47 outliers:"), (true, "442 rows, 47 outliers hidden")] {
+        let plot = db.text(&format!("SELECT zscore_plot('t', 'bmi', 'target', {options}, hide_outliers => {hide})"));
+        assert!(plot.contains(summary) && (plot.matches('X').count() == 1) == hide, "{plot}");
+    }
+    let at_two = db.text("SELECT count(*) FROM expected WHERE abs(bmi) > 2");
+    assert_eq!(db.text("SELECT zscore_outliers FROM zscore_sweep('t', 'bmi') WHERE threshold = 2"), at_two);
 }
 
 fn nist(db: &mut Db, folder: &Path) {

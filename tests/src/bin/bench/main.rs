@@ -3,6 +3,7 @@
 //! The argument keeps only the cases whose section or name contains it.
 
 mod aggregates;
+mod explore;
 mod harness;
 mod scan;
 mod tables;
@@ -15,5 +16,6 @@ fn main() {
     windows::run(&mut bench);
     aggregates::run(&mut bench);
     scan::run(&mut bench);
+    explore::run(&mut bench);
     bench.finish();
 }

@@ -1,0 +1,54 @@
+
+-- Exploring a table. These run with the caller's privileges, and only read.
+
+DO $$
+DECLARE
+    scoring_options constant text := $options$
+        direction text DEFAULT 'both', group_by text[] DEFAULT '{}', population boolean DEFAULT false,
+        min_rows bigint DEFAULT 2, min_spread double precision DEFAULT 0 $options$;
+    flagging_options constant text := pg_catalog.textcat($options$
+        method text DEFAULT 'modified_zscore', threshold double precision DEFAULT 3, $options$, scoring_options);
+BEGIN
+    EXECUTE pg_catalog.format($functions$
+
+CREATE FUNCTION zscore_profile(source regclass, columns text[] DEFAULT NULL, %1$s)
+RETURNS TABLE (column_name text, group_key jsonb, n bigint, null_count bigint, non_finite bigint,
+               center double precision, spread double precision, low double precision, high double precision,
+               outliers bigint, outlier_pct double precision, worst_value double precision,
+               worst_score double precision, note text)
+STABLE LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION zscore_outliers(source regclass, columns text[] DEFAULT NULL, %1$s)
+RETURNS TABLE (row_key jsonb, worst_column text, worst_score double precision, scores jsonb, row_data jsonb)
+STABLE LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION zscore_sweep(source regclass, column_name text,
+                             thresholds double precision[] DEFAULT '{2,2.5,3,3.5,4,5}', %2$s)
+RETURNS TABLE (threshold double precision, zscore_outliers bigint, modified_zscore_outliers bigint)
+STABLE LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION zscore_histogram(source regclass, column_name text, format text DEFAULT 'text', %1$s)
+RETURNS text
+STABLE LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION zscore_plot(source regclass, x_column text, y_column text, columns text[] DEFAULT NULL,
+                            hide_outliers boolean DEFAULT false, format text DEFAULT 'text', %1$s,
+                            band text[] DEFAULT NULL)
+RETURNS text
+STABLE LANGUAGE c AS 'MODULE_PATHNAME';
+
+-- Volatile, so that the planner neither runs it early nor drops it as unused.
+CREATE FUNCTION zscore_assert(source regclass, columns text[] DEFAULT NULL, max_outliers bigint DEFAULT 0, %1$s)
+RETURNS bigint
+VOLATILE LANGUAGE c AS 'MODULE_PATHNAME';
+
+    $functions$, flagging_options, scoring_options);
+END
+$$;
+
+COMMENT ON FUNCTION zscore_profile IS 'the center, spread, bounds and outlier count of each column and group';
+COMMENT ON FUNCTION zscore_outliers IS 'the rows that are flagged in any column, worst first';
+COMMENT ON FUNCTION zscore_sweep IS 'how many values each threshold would flag, under both scores';
+COMMENT ON FUNCTION zscore_histogram IS 'a histogram of a column with its bounds and outliers, as text or SVG';
+COMMENT ON FUNCTION zscore_plot IS 'a scatter plot with its outliers marked, as text or SVG';
+COMMENT ON FUNCTION zscore_assert IS 'the number of flagged rows; an error that lists the worst if there are too many';

@@ -1,0 +1,217 @@
+//! `zscore_histogram` and `zscore_plot`: they gather the points that `chart` draws.
+
+use pgrx::pg_sys::{self, Datum};
+
+use super::chart::{Dimension, Format, Histogram, Legend, Point, Points, Scatter, Unit};
+use super::request::{MAX_COLUMNS, Request, flag_test, read_value};
+use crate::pg::arguments::Arguments;
+use crate::pg::call::{Call, sql_functions};
+use crate::pg::error::Report;
+use crate::pg::memory::{Memory, OwnedMemory};
+use crate::pg::query::{Parameters, Row};
+use crate::pg::tape::{Readers, Tape, TapeReader};
+use crate::pg::{column, options, settings, text};
+use crate::source::{Column, Role, Source};
+use crate::stats::{Direction, Method};
+
+const ACROSS: Role =
+    Role { description: "a number, an interval, a date or a time", accepts: |column| unit(column).is_some() };
+
+sql_functions! {
+    /// `zscore_histogram(source, column_name, format, ...)`
+    fn zscore_histogram(call) {
+        let mut arguments = Arguments::new(call);
+        let source = Source::open(call, arguments.datum());
+        let column = source.column("column_name", arguments.text().as_deref(), Role::MEASURE);
+        let format = read_format(&mut arguments);
+        let request = Request::read(&source, &mut arguments);
+
+        let title = format!("{} in {}", column.name, source.name);
+        let subject = Subject { x: column.clone(), y: column.clone(), marks: Marks::Scores(vec![column]), hides_outliers: false };
+        subject.draw(call, &source, &request, title, |points, legend, [_, values]| Histogram::new(points, legend, values).draw(format))
+    }
+
+    /// `zscore_plot(source, x_column, y_column, columns, hide_outliers, format, ..., band)`
+    fn zscore_plot(call) {
+        let mut arguments = Arguments::new(call);
+        let source = Source::open(call, arguments.datum());
+        let x = source.column("x_column", arguments.text().as_deref(), ACROSS);
+        let y = source.column("y_column", arguments.text().as_deref(), Role::MEASURE);
+        let names = arguments.texts("columns", MAX_COLUMNS);
+        let hides_outliers = options::required("hide_outliers", arguments.boolean());
+        let format = read_format(&mut arguments);
+        let request = Request::read(&source, &mut arguments);
+        let marks = match (arguments.texts("band", MAX_COLUMNS).as_deref(), names) {
+            (None, None) => Marks::Scores(vec![y.clone()]),
+            (None, names) => Marks::Scores(request.checked_columns(&source, names)),
+            (Some([low, high]), None) => Marks::Band([low, high].map(|name| source.column("band", Some(name), Role::MEASURE))),
+            _ => Report::bad_argument("band must name two columns, and takes the place of columns")
+                .hint("Write band => '{low,high}' to mark the points outside them.")
+                .raise(),
+        };
+
+        let title = format!("{} by {} in {}", y.name, x.name, source.name);
+        let subject = Subject { x, y, marks, hides_outliers };
+        subject.draw(call, &source, &request, title, |points, legend, [x, y]| Scatter::new(points, legend, x, y, format).draw())
+    }
+}
+
+fn read_format(arguments: &mut Arguments) -> Format {
+    options::choice("format", arguments.bytes(), &[("text", Format::Text), ("svg", Format::Svg)])
+}
+
+fn unit(column: &Column) -> Option<Unit> {
+    match column.type_id {
+        pg_sys::DATEOID | pg_sys::TIMESTAMPOID | pg_sys::TIMESTAMPTZOID => Some(Unit::Date),
+        pg_sys::TIMEOID | pg_sys::TIMETZOID => Some(Unit::TimeOfDay),
+        pg_sys::INTERVALOID => Some(Unit::Seconds),
+        _ => column.input.map(|_| Unit::Number),
+    }
+}
+
+/// What makes a point an outlier.
+enum Marks {
+    Scores(Vec<Column>),
+    Band([Column; 2]),
+}
+
+struct Subject {
+    x: Column,
+    y: Column,
+    marks: Marks,
+    hides_outliers: bool,
+}
+
+impl Subject {
+    fn draw(
+        &self,
+        call: Call,
+        source: &Source,
+        request: &Request,
+        title: String,
+        render: impl FnOnce(&mut dyn Points, Legend, [Dimension; 2]) -> String,
+    ) -> Option<Datum> {
+        let memory = OwnedMemory::new(call.result_memory(), c"zscore chart");
+        let mut points = Spool::new(memory.get());
+        let mut legend = Legend { title, rule: self.rule(request), ..Legend::default() };
+        // Bounds can be drawn when one baseline of y decides the flags.
+        let has_bounds = matches!(&self.marks, Marks::Scores(checked) if checked.contains(&self.y))
+            && request.scoring.grouping.0.is_empty();
+        let mut y_values =
+            has_bounds.then(|| column::Column::new(memory.get(), request.method, settings::work_mem() / 2));
+
+        let mut parameters = Parameters::default();
+        let sql = self.query(source, request, &mut parameters);
+        parameters.for_each(&sql, |row| {
+            if let Some(values) = &mut y_values {
+                values.push(read_value(row, 1, &self.y));
+            }
+            let point = self.point(row);
+            let is_outlier = point.is_outlier();
+            legend.outliers += u64::from(is_outlier);
+            if is_outlier && self.hides_outliers {
+                legend.hidden += 1;
+            } else if point.x.is_nan() || point.y.is_nan() {
+                legend.unplaced += 1;
+            } else {
+                points.tape.push(point);
+            }
+            legend.rows += 1;
+        });
+
+        let rules = &request.scoring.rules;
+        if let Some((low, high)) =
+            y_values.and_then(|mut values| values.fit().get(rules.population).bounds(request.threshold.limit, rules))
+        {
+            let direction = request.threshold.direction;
+            legend.bounds =
+                [(direction != Direction::High).then_some(low), (direction != Direction::Low).then_some(high)];
+        }
+        let dimension =
+            |column: &Column| Dimension { name: column.name.clone(), unit: unit(column).unwrap_or(Unit::Number) };
+        Some(text::datum(&render(&mut points, legend, [dimension(&self.x), dimension(&self.y)])))
+    }
+
+    /// Its columns are x, y, and then either the flag or the band.
+    fn query(&self, source: &Source, request: &Request, parameters: &mut Parameters) -> String {
+        let across = |x: &str| match unit(&self.x) {
+            Some(Unit::Date) => format!("pg_catalog.date_part('epoch', {x}::pg_catalog.timestamp)"),
+            Some(Unit::TimeOfDay) => format!("pg_catalog.date_part('epoch', {x}::pg_catalog.time)"),
+            _ => x.into(),
+        };
+        match &self.marks {
+            Marks::Scores(checked) => {
+                let scored = request.scored(source, &[&self.x, &self.y], checked, parameters);
+                let tests: Vec<_> =
+                    (0..checked.len()).map(|index| flag_test(source, index, request.threshold, parameters)).collect();
+                format!("SELECT {}, c1, {} FROM {scored}", across("c0"), tests.join(" OR "))
+            }
+            Marks::Band([low, high]) => {
+                format!(
+                    "SELECT {}, {}, {}, {} FROM {}",
+                    across(&self.x.quoted()),
+                    self.y.quoted(),
+                    low.quoted(),
+                    high.quoted(),
+                    source.quoted
+                )
+            }
+        }
+    }
+
+    /// NULL becomes NaN, which has no place on an axis.
+    fn point(&self, row: Row) -> Point {
+        let x = if self.x.input.is_some() { read_value(row, 0, &self.x).hi } else { row.float(0).unwrap_or(f64::NAN) };
+        let y = read_value(row, 1, &self.y).hi;
+        match &self.marks {
+            Marks::Scores(_) => Point::new(x, y, [f64::NAN; 2], row.is_true(2)),
+            Marks::Band([low, high]) => {
+                let (low, high) = (read_value(row, 2, low).hi, read_value(row, 3, high).hi);
+                Point::new(x, y, [low, high], y < low || y > high)
+            }
+        }
+    }
+
+    fn rule(&self, Request { method, threshold, scoring }: &Request) -> String {
+        let checked = match &self.marks {
+            Marks::Band([low, high]) => return format!("outside {} to {}", low.name, high.name),
+            Marks::Scores(checked) => checked,
+        };
+        let (score, limit) =
+            (if *method == Method::Standard { "z" } else { "modified z" }, text::float(threshold.limit));
+        let test = match threshold.direction {
+            Direction::Both => format!("|{score}| > {limit}"),
+            Direction::High => format!("{score} > {limit}"),
+            Direction::Low => format!("{score} < -{limit}"),
+        };
+        let names =
+            |columns: &[Column]| columns.iter().map(|column| column.name.as_str()).collect::<Vec<_>>().join(", ");
+        let groups =
+            if scoring.grouping.0.is_empty() { String::new() } else { format!(" by {}", names(&scoring.grouping.0)) };
+        format!("{test} in {}{groups}", names(checked))
+    }
+}
+
+/// The points wait here until the axes are known.
+struct Spool {
+    tape: Tape,
+    reader: TapeReader,
+}
+
+impl Spool {
+    fn new(memory: Memory) -> Self {
+        Self {
+            tape: Tape::new(memory, settings::work_mem() / 2, Readers::ThisProcess),
+            reader: TapeReader::new(memory),
+        }
+    }
+}
+
+impl Points for Spool {
+    fn for_each(&mut self, visit: &mut dyn FnMut(Point)) {
+        self.reader.rewind();
+        while !self.reader.is_at_end(&self.tape) {
+            visit(self.reader.read(&self.tape));
+        }
+    }
+}
