@@ -5,7 +5,7 @@ export PG_CONFIG DESTDIR
 
 CLIENT := cargo run --quiet --locked --package zscore-tests --bin
 
-.PHONY: demo psql test install build bench reference lint
+.PHONY: demo psql test install build bench reference detection lint
 
 demo: build
 	@scripts/with-server psql -X -q -v ON_ERROR_STOP=1 -f sql/demo/tables.sql -f sql/demo/tour.sql
@@ -23,6 +23,9 @@ bench: build
 reference: build
 	$(if $(DATA),,$(error Name the folder of reference data: make reference DATA=path))
 	@scripts/with-server $(CLIENT) reference -- '$(DATA)'
+
+detection: build
+	@scripts/with-server $(CLIENT) detection -- $(if $(DATA),'$(DATA)')
 
 install: build
 	@scripts/install

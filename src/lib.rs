@@ -4,6 +4,7 @@
 
 mod baseline;
 mod explore;
+mod monitor;
 mod pg;
 mod scan;
 mod source;

@@ -33,4 +33,16 @@ SELECT id, (pg_temp.uniform('smoker' || id) < 0.2)::int, pg_temp.normal('age' ||
 FROM generate_series(1, 400) AS id,
      LATERAL (SELECT 17 + exp(pg_temp.normal('bmi' || id, 2.15, 0.36))) AS body(bmi);
 
+-- Twelve weeks of orders with quiet weekends. One country has a two-day outage, and the other a rush.
+CREATE TABLE orders (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, placed_at timestamptz, country text, amount numeric(8, 2));
+INSERT INTO orders (placed_at, country, amount)
+SELECT day + n * interval '2 minutes', country, exp(pg_temp.normal(country || days || '/' || n, 3.5, 0.6))
+FROM generate_series(0, 83) AS days,
+     LATERAL (SELECT timestamptz '2026-01-05 00:00Z' + days * interval '24 hours') AS d(day),
+     (VALUES ('DE', 200), ('FR', 120)) AS countries(country, usual),
+     LATERAL (SELECT usual * CASE WHEN days % 7 >= 5 THEN 0.6 ELSE 1 END
+                           * CASE WHEN country = 'DE' AND days >= 82 THEN 0 WHEN country = 'FR' AND days = 58 THEN 2 ELSE 1 END) AS m(mean),
+     generate_series(1, pg_temp.normal(country || days, mean, sqrt(mean))::int) AS n;
+CREATE INDEX ON orders (placed_at);
+
 ANALYZE;

@@ -36,3 +36,9 @@ SELECT zscore_plot('patients', 'bmi', 'progression', '{age,bmi,bp}', method => '
                    hide_outliers => true);
 \pset tuples_only off
 \pset format aligned
+
+\echo
+\echo 'Days on which a country had an unusual number of orders:'
+SELECT group_key, ts::date AS day, value, round(low) AS low, round(high) AS high, reason
+FROM zscore_series('orders', 'placed_at', group_by => '{country}', until => '2026-03-30')
+WHERE status = 'outlier';

@@ -3,7 +3,7 @@
 use pgrx::pg_sys::{self, Datum};
 
 use super::chart::{Dimension, Format, Histogram, Legend, Point, Points, Scatter, Unit};
-use super::request::{MAX_COLUMNS, Request, flag_test, read_value};
+use super::request::{MAX_COLUMNS, Request, flag_test};
 use crate::pg::arguments::Arguments;
 use crate::pg::call::{Call, sql_functions};
 use crate::pg::error::Report;
@@ -104,7 +104,7 @@ impl Subject {
         let sql = self.query(source, request, &mut parameters);
         parameters.for_each(&sql, |row| {
             if let Some(values) = &mut y_values {
-                values.push(read_value(row, 1, &self.y));
+                values.push(self.y.read(row, 1));
             }
             let point = self.point(row);
             let is_outlier = point.is_outlier();
@@ -161,12 +161,12 @@ impl Subject {
 
     /// NULL becomes NaN, which has no place on an axis.
     fn point(&self, row: Row) -> Point {
-        let x = if self.x.input.is_some() { read_value(row, 0, &self.x).hi } else { row.float(0).unwrap_or(f64::NAN) };
-        let y = read_value(row, 1, &self.y).hi;
+        let x = if self.x.input.is_some() { self.x.read(row, 0).hi } else { row.float(0).unwrap_or(f64::NAN) };
+        let y = self.y.read(row, 1).hi;
         match &self.marks {
             Marks::Scores(_) => Point::new(x, y, [f64::NAN; 2], row.is_true(2)),
             Marks::Band([low, high]) => {
-                let (low, high) = (read_value(row, 2, low).hi, read_value(row, 3, high).hi);
+                let (low, high) = (low.read(row, 2).hi, high.read(row, 3).hi);
                 Point::new(x, y, [low, high], y < low || y > high)
             }
         }

@@ -2,7 +2,7 @@
 
 use pgrx::pg_sys::{Datum, FLOAT8OID, INT8OID, JSONBOID, TEXTOID};
 
-use super::request::{MAX_COLUMNS, Request, read_value};
+use super::request::{MAX_COLUMNS, Request};
 use crate::pg::arguments::Arguments;
 use crate::pg::bag::{Bag, Store};
 use crate::pg::call::{float_datum, sql_functions};
@@ -35,7 +35,7 @@ sql_functions! {
                 profiler.start_group(key);
             }
             for (index, (tally, column)) in profiler.tallies.iter_mut().zip(&columns).enumerate() {
-                tally.push(&mut profiler.store, read_value(row, index + 1, column));
+                tally.push(&mut profiler.store, column.read(row, index + 1));
             }
         });
         profiler.finish_group();
@@ -102,7 +102,7 @@ impl<'a> Profiler<'a> {
 
     fn finish_group(&mut self) {
         let key = match self.key[..] {
-            [] => self.request.scoring.grouping.0.is_empty().then(text::empty_json_object),
+            [] => self.request.scoring.grouping.0.is_empty().then(|| text::varlena_datum(&text::EMPTY_JSON_OBJECT)),
             _ => Some(text::varlena_datum(&self.key)),
         };
         for index in 0..self.columns.len() {

@@ -3,7 +3,7 @@
 use crate::pg::arguments::Arguments;
 use crate::pg::error::Report;
 use crate::pg::options;
-use crate::pg::query::{Parameters, Row};
+use crate::pg::query::Parameters;
 use crate::source::{Column, Grouping, Role, Source};
 use crate::stats::{Method, Rules, Threshold, Value};
 
@@ -113,13 +113,6 @@ pub fn flag_test(source: &Source, index: usize, threshold: Threshold, parameters
     format!("{}.is_outlier(z{index}, {limit}, {direction})", source.extension)
 }
 
-/// A measured column of a result row.
-#[inline]
-pub fn read_value(row: Row, index: usize, column: &Column) -> Value {
-    // SAFETY: the query has this column at this index.
-    unsafe { column.input.expect("a scorable column").read(row.datum(index)) }
-}
-
 /// Leaves out flags such as 0 and 1. The scan stops as soon as every column has shown a third value.
 fn without_two_valued(source: &Source, columns: Vec<Column>) -> Vec<Column> {
     if columns.is_empty() {
@@ -131,7 +124,7 @@ fn without_two_valued(source: &Source, columns: Vec<Column>) -> Vec<Column> {
     Parameters::default().stream(&format!("SELECT {} FROM {}", list.join(", "), source.quoted), |row| {
         undecided.retain(|&index| {
             // NaN equals nothing, so a column that holds it is soon decided, and checked.
-            let x = read_value(row, index, &columns[index]);
+            let x = columns[index].read(row, index);
             if !x.is_null() && !seen[index].contains(&x) {
                 seen[index].push(x);
             }

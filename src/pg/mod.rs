@@ -21,6 +21,7 @@ pub mod slot;
 pub mod tape;
 mod temp_file;
 pub mod text;
+pub mod time_zone;
 pub mod window_api;
 
 /// Registers what the library needs once per process.

@@ -31,6 +31,10 @@ impl Parameters {
         self.bind(pg_sys::FLOAT8OID, float_datum(value))
     }
 
+    pub fn instant(&mut self, value: i64) -> String {
+        self.bind(pg_sys::TIMESTAMPTZOID, value.into())
+    }
+
     pub fn text(&mut self, value: &str) -> String {
         self.bind(pg_sys::TEXTOID, text::datum(value))
     }

@@ -5,7 +5,10 @@ use std::ffi::{CStr, CString, c_char};
 use pgrx::pg_sys::{self, Datum};
 
 use super::guard::import;
+use super::memory::{Buffer, Memory};
 
+/// The contents of the `jsonb` value `{}`: a header word, and no entries.
+pub static EMPTY_JSON_OBJECT: [u8; 4] = pg_sys::JB_FOBJECT.to_ne_bytes();
 const UTF8: i32 = pg_sys::pg_enc::PG_UTF8 as i32;
 
 /// The contents of a variable-length datum, valid until the current memory context is reset.
@@ -92,8 +95,11 @@ pub fn datum(text: &str) -> Datum {
     varlena_datum(to_server(text).as_bytes())
 }
 
-/// The `jsonb` value `{}`.
-pub fn empty_json_object() -> Datum {
-    // A container is a header word and then its entries.
-    varlena_datum(&pg_sys::JB_FOBJECT.to_ne_bytes())
+/// The bytes of a whole variable-length datum with the given contents.
+pub fn varlena_in(memory: Memory, contents: &[u8]) -> Buffer<u8> {
+    let mut datum = memory.collect([0; pg_sys::VARHDRSZ]);
+    datum.extend_from_slice(contents);
+    // SAFETY: the buffer starts with room for the header, and is aligned as all of a context's blocks are.
+    unsafe { pgrx::set_varsize_4b(datum.as_mut_ptr().cast(), datum.len() as i32) };
+    datum
 }

@@ -12,7 +12,8 @@ use crate::pg::error::{Code, Report};
 use crate::pg::input::Input;
 use crate::pg::options;
 use crate::pg::progress::Progress;
-use crate::pg::query::{self, Parameters, quote};
+use crate::pg::query::{self, Parameters, Row, quote};
+use crate::stats::Value;
 pub use grouping::{Grouping, json_object};
 
 #[derive(Clone, PartialEq)]
@@ -31,6 +32,13 @@ pub struct Column {
 impl Column {
     pub fn quoted(&self) -> String {
         quote(&self.name)
+    }
+
+    /// The value of this scorable column, which the query has at `index`.
+    #[inline]
+    pub fn read(&self, row: Row, index: usize) -> Value {
+        // SAFETY: as the caller says, the query has this column there.
+        unsafe { self.input.expect("a scorable column").read(row.datum(index)) }
     }
 
     /// `expression` cast to this column's base type, so that it matches one of our overloads exactly.

@@ -5,6 +5,7 @@ mod cluster;
 mod db;
 pub mod oracle;
 pub mod samples;
+pub mod simulation;
 
 pub use cluster::Cluster;
 pub use db::{Db, project_path};

@@ -276,6 +276,7 @@ fn reports_run_on_a_standby() {
     standby.run("start", &[]);
     let mut replica = standby.connect();
     assert_eq!(replica.text("SET work_mem = '64kB'; SELECT pg_is_in_recovery()"), "t");
+    assert!(replica.float("SELECT count(*) FROM zscore_series('t', 'at')") > 800.0);
     for sql in every_report("t") {
         assert_eq!(replica.text(&sql), db.text(&sql));
     }

@@ -9,6 +9,7 @@ mod inputs;
 mod scan_differential;
 mod scan_plans;
 mod scores;
+mod series;
 mod shards;
 mod window_frames;
 mod window_limits;

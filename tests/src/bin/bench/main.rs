@@ -6,6 +6,7 @@ mod aggregates;
 mod explore;
 mod harness;
 mod scan;
+mod series;
 mod tables;
 mod windows;
 
@@ -17,5 +18,6 @@ fn main() {
     aggregates::run(&mut bench);
     scan::run(&mut bench);
     explore::run(&mut bench);
+    series::run(&mut bench);
     bench.finish();
 }

@@ -1,0 +1,26 @@
+
+-- Watching a metric over time.
+
+CREATE FUNCTION zscore_bucket_number(t timestamptz, bucket interval, time_zone text, until timestamptz)
+RETURNS bigint STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION zscore_bucket_number(timestamptz, interval, text, timestamptz) IS 'support for zscore_series';
+
+CREATE FUNCTION zscore_bucket_number(t timestamp, bucket interval, time_zone text, until timestamptz)
+RETURNS bigint STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION zscore_bucket_number(timestamp, interval, text, timestamptz) IS 'support for zscore_series';
+
+CREATE FUNCTION zscore_bucket_number(t date, bucket interval, time_zone text, until timestamptz)
+RETURNS bigint STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION zscore_bucket_number(date, interval, text, timestamptz) IS 'support for zscore_series';
+
+CREATE FUNCTION zscore_series(
+    source regclass, time_column text, metric text DEFAULT 'count', value_column text DEFAULT NULL,
+    bucket interval DEFAULT '1 day', group_by text[] DEFAULT '{}', direction text DEFAULT 'both',
+    time_zone text DEFAULT NULL, since timestamptz DEFAULT NULL, until timestamptz DEFAULT pg_catalog.now(),
+    threshold double precision DEFAULT NULL, history bigint DEFAULT NULL, season text DEFAULT NULL,
+    min_rows bigint DEFAULT NULL, min_spread double precision DEFAULT NULL, merge_gap bigint DEFAULT NULL)
+RETURNS TABLE (group_key jsonb, ts timestamptz, value double precision, n bigint, expected double precision,
+               low double precision, high double precision, score double precision, status text, reason text,
+               incident bigint)
+STABLE LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION zscore_series IS 'a metric for each group and time bucket, judged against its own past';

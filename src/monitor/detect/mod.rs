@@ -1,0 +1,106 @@
+//! Judges each point of a series against the points before it. Nothing here knows of PostgreSQL.
+//!
+//! `docs/series.md` states the rules, and `make detection` measures them.
+#![forbid(unsafe_code)]
+
+mod band;
+mod buckets;
+mod forecast;
+mod points;
+mod trailing;
+
+pub use buckets::{Bucket, BucketDetector, Lesson, Quantity};
+pub use points::PointDetector;
+
+use crate::stats::Threshold;
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub threshold: Threshold,
+    /// How many earlier points a baseline holds.
+    pub history: usize,
+    /// How many times of day or week are told apart; 1 for no season.
+    pub slots: usize,
+    pub min_rows: usize,
+    /// In the units of the values.
+    pub min_spread: f64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Status {
+    Ok,
+    Outlier,
+    WarmingUp,
+    NoData,
+}
+
+impl Status {
+    pub const ALL: [Self; 4] = [Self::Ok, Self::Outlier, Self::WarmingUp, Self::NoData];
+
+    pub fn name(self) -> &'static str {
+        ["ok", "outlier", "warming_up", "no_data"][self as usize]
+    }
+}
+
+/// What a point was expected to be. A finite value is flagged when it lies beyond a watched end.
+#[derive(Clone, Copy)]
+pub struct Expectation {
+    pub expected: f64,
+    pub low: f64,
+    pub high: f64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Verdict {
+    pub status: Status,
+    pub expectation: Option<Expectation>,
+    pub score: Option<f64>,
+    pub reason: Option<&'static str>,
+}
+
+impl Verdict {
+    const NO_DATA: Self = Self::unjudged(Status::NoData, "no value to measure");
+    const WARMING_UP: Self = Self::unjudged(Status::WarmingUp, "too few earlier points");
+
+    const fn unjudged(status: Status, reason: &'static str) -> Self {
+        Self { status, expectation: None, score: None, reason: Some(reason) }
+    }
+
+    /// `reasons` are for a low and for a high outlier.
+    fn judged(expectation: Option<Expectation>, score: f64, threshold: Threshold, reasons: [&'static str; 2]) -> Self {
+        let reason = threshold.flags(score).then(|| reasons[usize::from(score > 0.0)]);
+        Self {
+            status: if reason.is_some() { Status::Outlier } else { Status::Ok },
+            expectation,
+            score: Some(score),
+            reason,
+        }
+    }
+
+    /// For a value that no baseline can judge or learn from.
+    fn without_baseline(value: Option<f64>, threshold: Threshold) -> Self {
+        value.map_or(Self::NO_DATA, |value| Self::judged(None, value, threshold, ["not a finite number"; 2]))
+    }
+}
+
+/// Numbers a group's incidents from 1.
+pub struct Incidents {
+    merge_gap: u64,
+    count: i64,
+    points_since_flag: u64,
+}
+
+impl Incidents {
+    pub fn new(merge_gap: u64) -> Self {
+        Self { merge_gap, count: 0, points_since_flag: u64::MAX }
+    }
+
+    /// The incident of the next point, if it is flagged.
+    pub fn next(&mut self, status: Status) -> Option<i64> {
+        self.points_since_flag = self.points_since_flag.saturating_add(1);
+        (status == Status::Outlier).then(|| {
+            self.count += i64::from(std::mem::take(&mut self.points_since_flag) > self.merge_gap);
+            self.count
+        })
+    }
+}

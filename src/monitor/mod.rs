@@ -1,0 +1,8 @@
+//! Watching a metric over time, on demand and as saved checks.
+
+mod calendar;
+mod detect;
+mod metric;
+mod series;
+mod walk;
+mod watch;

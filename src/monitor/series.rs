@@ -1,0 +1,85 @@
+//! `zscore_series`.
+
+use pgrx::pg_sys::{Datum, FLOAT8OID, INT8OID, JSONBOID, TEXTOID, TIMESTAMPTZOID};
+
+use super::calendar::checked_instant;
+use super::detect::{Incidents, Status};
+use super::walk::{Listener, Point, Walk};
+use super::watch::{Subject, Watch};
+use crate::pg::arguments::Arguments;
+use crate::pg::call::{float_datum, sql_functions};
+use crate::pg::error::Report;
+use crate::pg::memory::{Buffer, Memory};
+use crate::pg::record::ResultSet;
+use crate::pg::{options, text};
+use crate::source::Source;
+
+sql_functions! {
+    /// `zscore_series(source, time_column, ...)`
+    fn zscore_series(call) {
+        let mut arguments = Arguments::new(call);
+        let source = Source::open(call, arguments.datum());
+        let subject = Subject::read(&source, &mut arguments);
+        let since = arguments.integer().map(|since| checked_instant("since", since));
+        let until = checked_instant("until", options::required("until", arguments.integer()));
+        let watch = Watch::read(subject, &mut arguments);
+        if since.is_some_and(|since| since > until) {
+            Report::bad_argument("since is later than until").raise();
+        }
+        let since = since.map(|since| watch.start_of_point_at(since));
+
+        let (f, memory) = (FLOAT8OID, call.result_memory());
+        let mut output = Output {
+            result: ResultSet::new(call, [JSONBOID, TIMESTAMPTZOID, f, INT8OID, f, f, f, f, TEXTOID, TEXTOID, INT8OID]),
+            since: since.unwrap_or(i64::MIN),
+            memory,
+            key: Buffer::new_in(memory),
+            incidents: Incidents::new(0),
+            statuses: Status::ALL.map(|status| text::datum(status.name())),
+        };
+        Walk { source: &source, watch: &watch, since, until }.run(memory, &mut output);
+        None
+    }
+}
+
+struct Output {
+    result: ResultSet<11>,
+    since: i64,
+    memory: Memory,
+    /// The group's key as a whole datum.
+    key: Buffer<u8>,
+    incidents: Incidents,
+    statuses: [Datum; 4],
+}
+
+impl Listener for Output {
+    fn start_group(&mut self, key: &[u8], incidents: Incidents) {
+        self.key = text::varlena_in(self.memory, key);
+        self.incidents = incidents;
+    }
+
+    fn point(&mut self, Point { time, value, rows, verdict }: Point) {
+        if time < self.since {
+            return;
+        }
+        let [expected, low, high] = match verdict.expectation {
+            Some(band) => [band.expected, band.low, band.high].map(|x| Some(float_datum(x))),
+            None => [None; 3],
+        };
+        let row = [
+            Some(self.key.as_ptr().into()),
+            Some(time.into()),
+            value.map(float_datum),
+            Some(rows.into()),
+            expected,
+            low,
+            high,
+            verdict.score.map(float_datum),
+            Some(self.statuses[verdict.status as usize]),
+            verdict.reason.map(|reason| text::varlena_datum(reason.as_bytes())),
+            self.incidents.next(verdict.status).map(Datum::from),
+        ];
+        // SAFETY: the fields have the types that the result was made with.
+        unsafe { self.result.push(row) };
+    }
+}

@@ -1,0 +1,130 @@
+//! The options of a series, checked and with their defaults filled in.
+
+use pgrx::pg_sys::Datum;
+
+use super::calendar::{Calendar, Clock, ORIGIN, Width};
+use super::detect::{Quantity, Settings};
+use super::metric::Metric;
+use crate::pg::arguments::Arguments;
+use crate::pg::error::Report;
+use crate::pg::options;
+use crate::pg::time_zone::{DAY, HOUR, TimeZone};
+use crate::source::{Column, Grouping, Role, Source};
+use crate::stats::{Direction, Threshold};
+
+const TIME: Role =
+    Role { description: "timestamptz, timestamp or date", accepts: |column| Clock::of(column.type_id).is_some() };
+
+const SEASONS: [(&str, Option<i64>); 3] = [("none", None), ("day", Some(DAY)), ("week", Some(7 * DAY))];
+/// A week of minutes.
+const MAX_SLOTS: i64 = 10_080;
+/// A week of five minutes. With finer buckets, three weeks of warm-up would be too many points.
+const MAX_DEFAULT_SLOTS: i64 = 2016;
+const MAX_POINTS: i64 = 200_000;
+
+/// What to measure: the options from `time_column` to `time_zone`.
+pub struct Subject {
+    pub time: Column,
+    pub metric: Metric,
+    pub value: Option<Column>,
+    pub calendar: Calendar,
+    pub grouping: Grouping,
+    pub direction: Direction,
+}
+
+/// A subject and how to judge it.
+pub struct Watch {
+    pub subject: Subject,
+    pub settings: Settings,
+    pub merge_gap: u64,
+    /// How long one slot of the season is.
+    slot_length: i64,
+}
+
+impl Subject {
+    pub fn read(source: &Source, arguments: &mut Arguments) -> Self {
+        let time = source.column("time_column", arguments.text().as_deref(), TIME);
+        let metric = Metric::read(arguments.bytes());
+        let value = arguments.text().map(|name| source.column("value_column", Some(&name), metric.role()));
+        if value.is_none() && metric != Metric::Count {
+            Report::bad_argument(format!("metric '{}' needs a value_column", metric.name()))
+                .hint(source.usable(metric.role()))
+                .raise();
+        }
+        let bucket: Datum = options::required("bucket", arguments.datum());
+        // SAFETY: the declaration says that it is an interval.
+        let (width, clock) = (unsafe { Width::read(bucket) }, Clock::of(time.type_id).expect("a time column"));
+        if clock == Clock::Date && matches!(width, Width::Microseconds(length) if length % DAY != 0) {
+            Report::bad_argument(format!("bucket must be whole days, because \"{}\" is a date", time.name)).raise();
+        }
+        let (grouping, direction) = (Grouping::read(source, arguments), options::direction(arguments.bytes()));
+        let calendar = Calendar { clock, width, zone: TimeZone::named(arguments.text().as_deref()) };
+        Self { time, metric, value, calendar, grouping, direction }
+    }
+}
+
+impl Watch {
+    /// Reads the options from `threshold` to `merge_gap`.
+    pub fn read(subject: Subject, arguments: &mut Arguments) -> Self {
+        let limit = arguments.float().map(|limit| options::non_negative("threshold", Some(limit)));
+        let history = arguments.integer().map(|history| point_count("history", history, 2));
+        let season = arguments.bytes().map(|season| options::choice("season", Some(season), &SEASONS));
+        let min_rows = arguments.integer().map(|min_rows| point_count("min_rows", min_rows, 2));
+        let min_spread = options::non_negative("min_spread", arguments.float().or(Some(0.0)));
+        let merge_gap = arguments.integer().map(|gap| point_count("merge_gap", gap, 0));
+
+        let quantity = subject.metric.quantity();
+        let slot_length = if quantity.is_some() { subject.calendar.width.length() } else { HOUR };
+        let is_even = quantity.is_none() || matches!(subject.calendar.width, Width::Microseconds(_));
+        let slots_in = |period: i64| (is_even && period % slot_length == 0).then_some(period / slot_length);
+        let slots = match (season, quantity) {
+            (Some(None), _) => 1,
+            (Some(Some(period)), _) => slots_in(period).filter(|&slots| slots <= MAX_SLOTS).unwrap_or_else(|| {
+                Report::bad_argument(format!("season must divide into at most {MAX_SLOTS} whole buckets"))
+                    .hint("Change bucket, or use season => 'none'.")
+                    .raise()
+            }),
+            (None, None) => DAY / HOUR,
+            (None, Some(_)) => {
+                let most = history.map_or(MAX_DEFAULT_SLOTS, |history| MAX_DEFAULT_SLOTS.min(history as i64 / 3));
+                [7 * DAY, DAY].into_iter().filter_map(slots_in).find(|&slots| slots <= most).unwrap_or(1)
+            }
+        } as usize;
+
+        let (usual_limit, usual_history, usual_min_rows, usual_gap) = match quantity {
+            None => (3.0, 4032, 30, 24),
+            Some(quantity) => {
+                // Counts and shares have light tails, and a noise that is known in advance.
+                let limit = if matches!(quantity, Quantity::Count | Quantity::Share) { 3.5 } else { 4.0 };
+                (limit, (8 * slots).max(56), (3 * slots).max(12), 2)
+            }
+        };
+        let history = history.unwrap_or(usual_history.max(min_rows.unwrap_or(0)));
+        let min_rows = min_rows.unwrap_or(usual_min_rows.min(history));
+        if min_rows > history {
+            Report::bad_argument(format!("min_rows is {min_rows}, but history keeps only {history} points")).raise();
+        }
+        let threshold = Threshold { limit: limit.unwrap_or(usual_limit), direction: subject.direction };
+        let settings = Settings { threshold, history, slots, min_rows, min_spread };
+        Self { subject, settings, merge_gap: merge_gap.unwrap_or(usual_gap) as u64, slot_length }
+    }
+
+    /// The start of the bucket that holds an instant, or the instant itself when there are no buckets.
+    pub fn start_of_point_at(&self, instant: i64) -> i64 {
+        let mut calendar = self.subject.calendar;
+        let number = calendar.number_at(instant);
+        if self.subject.metric == Metric::Value { instant } else { calendar.start(number) }
+    }
+
+    /// The place of a local time in the season.
+    pub fn slot(&self, local: i64) -> usize {
+        local.saturating_sub(ORIGIN).div_euclid(self.slot_length).rem_euclid(self.settings.slots as i64) as usize
+    }
+}
+
+fn point_count(name: &str, count: i64, least: i64) -> usize {
+    if !(least..=MAX_POINTS).contains(&count) {
+        Report::bad_argument(format!("{name} must be from {least} to {MAX_POINTS} points, but is {count}")).raise();
+    }
+    count as usize
+}
