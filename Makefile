@@ -15,7 +15,8 @@ psql: build
 
 # ONLY=name runs the tests, or the benchmarks, whose names contain it.
 test: build
-	@scripts/with-server cargo test --locked --package zscore-tests --test suite -- $(ONLY)
+	@scripts/setup test
+	@scripts/test $(ONLY)
 
 bench: build
 	@DUCKDB="$$(scripts/duckdb)" scripts/with-server $(CLIENT) bench -- '$(ONLY)'

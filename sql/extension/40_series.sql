@@ -1,16 +1,18 @@
 
 -- Watching a metric over time.
 
+-- Being volatile keeps the planner from merging the subquery that calls it. Merged, it would expect as many
+-- buckets as there are distinct times, and sort every row where it could hash them.
 CREATE FUNCTION zscore_bucket_number(t timestamptz, bucket interval, time_zone text, until timestamptz)
-RETURNS bigint STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME';
+RETURNS bigint VOLATILE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION zscore_bucket_number(timestamptz, interval, text, timestamptz) IS 'support for zscore_series';
 
 CREATE FUNCTION zscore_bucket_number(t timestamp, bucket interval, time_zone text, until timestamptz)
-RETURNS bigint STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME';
+RETURNS bigint VOLATILE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION zscore_bucket_number(timestamp, interval, text, timestamptz) IS 'support for zscore_series';
 
 CREATE FUNCTION zscore_bucket_number(t date, bucket interval, time_zone text, until timestamptz)
-RETURNS bigint STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME';
+RETURNS bigint VOLATILE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION zscore_bucket_number(date, interval, text, timestamptz) IS 'support for zscore_series';
 
 CREATE FUNCTION zscore_series(

@@ -57,10 +57,10 @@ impl Metric {
         })
     }
 
-    /// The aggregate for a bucket, as a float8.
+    /// The aggregate for a bucket, as a float8. The value column is `s.x`.
     pub fn aggregate(self, source: &Source, column: Option<&Column>) -> String {
         let Some(column) = column else { return "pg_catalog.count(*)::pg_catalog.float8".into() };
-        let x = column.quoted();
+        let x = "s.x";
         let aggregate = match (self, column.input) {
             (Self::Count, _) => format!("pg_catalog.count({x})"),
             (Self::DistinctCount, _) => format!("pg_catalog.count(DISTINCT {x})"),
@@ -69,7 +69,7 @@ impl Metric {
                     "pg_catalog.float8div(pg_catalog.int8mi(pg_catalog.count(*), pg_catalog.count({x})), pg_catalog.count(*))"
                 )
             }
-            (Self::Median, _) => format!("{}.zscore_median({})", source.extension, column.as_input(&x)),
+            (Self::Median, _) => format!("{}.zscore_median({})", source.extension, column.as_input(x)),
             // The sum of `real` would keep only six digits.
             (_, Some(Input::Real)) => format!("pg_catalog.{}({x}::pg_catalog.float8)", self.name()),
             (_, Some(Input::Interval)) => format!("pg_catalog.date_part('epoch', pg_catalog.{}({x}))", self.name()),

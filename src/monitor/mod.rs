@@ -1,6 +1,7 @@
 //! Watching a metric over time, on demand and as saved checks.
 
 mod calendar;
+mod checks;
 mod detect;
 mod metric;
 mod series;

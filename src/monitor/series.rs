@@ -62,10 +62,7 @@ impl Listener for Output {
         if time < self.since {
             return;
         }
-        let [expected, low, high] = match verdict.expectation {
-            Some(band) => [band.expected, band.low, band.high].map(|x| Some(float_datum(x))),
-            None => [None; 3],
-        };
+        let [expected, low, high] = verdict.band().map(|x| x.map(float_datum));
         let row = [
             Some(self.key.as_ptr().into()),
             Some(time.into()),

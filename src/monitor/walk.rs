@@ -17,6 +17,7 @@ use crate::stats::Value;
 /// The most points that filling empty buckets may come to, over all groups.
 const MAX_POINTS: i64 = 20_000_000;
 
+#[derive(Clone, Copy)]
 pub struct Point {
     pub time: i64,
     pub value: Option<f64>,
@@ -176,19 +177,15 @@ impl Walk<'_> {
             parameters.text(&calendar.zone.name()),
             parameters.instant(self.until),
         );
-        let keys: String = subject
-            .grouping
-            .0
-            .iter()
-            .enumerate()
-            .map(|(index, key)| format!("{} AS k{index}, ", key.quoted()))
-            .collect();
-        let positions: Vec<_> = (1..=subject.grouping.0.len() + 1).map(|position| position.to_string()).collect();
+        let keys = subject.grouping.0.iter().enumerate();
+        let columns = keys.clone().map(|(index, key)| format!("{} AS k{index}, ", key.quoted()));
+        let columns: String = columns.chain(subject.value.iter().map(|x| format!("{} AS x, ", x.quoted()))).collect();
+        let keys: String = keys.map(|(index, _)| format!("k{index}, ")).collect();
         let from = format!(
-            "(SELECT {keys}{number} AS number, {} AS value, pg_catalog.count(*) AS n FROM {} WHERE {filter} GROUP BY {}) s",
+            "(SELECT {keys}number, {} AS value, pg_catalog.count(*) AS n
+              FROM (SELECT {columns}{number} AS number FROM {} WHERE {filter}) s GROUP BY {keys}number) s",
             subject.metric.aggregate(self.source, subject.value.as_ref()),
             self.source.quoted,
-            positions.join(", "),
         );
         let sql = subject
             .grouping

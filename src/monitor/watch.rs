@@ -116,6 +116,16 @@ impl Watch {
         if self.subject.metric == Metric::Value { instant } else { calendar.start(number) }
     }
 
+    /// The start of the point that lies `count` buckets before one that starts at `instant`.
+    pub fn buckets_before(&self, instant: i64, count: i64) -> i64 {
+        let (calendar, length) = (self.subject.calendar, self.subject.calendar.width.length());
+        // Aiming at the middle of a bucket allows for uneven ones.
+        let slack = if self.subject.metric == Metric::Value { 0 } else { length / 2 };
+        self.start_of_point_at(
+            instant.saturating_sub(count.saturating_mul(length) - slack).max(calendar.earliest(instant)),
+        )
+    }
+
     /// The place of a local time in the season.
     pub fn slot(&self, local: i64) -> usize {
         local.saturating_sub(ORIGIN).div_euclid(self.slot_length).rem_euclid(self.settings.slots as i64) as usize

@@ -6,19 +6,23 @@ use super::call::{Call, as_boolean, as_float, as_integer};
 use super::error::{Code, Report};
 use super::{options, text};
 
-pub struct Arguments {
-    call: Call,
-    next: usize,
+/// The typed accessors trust the function's declaration.
+pub struct Arguments(std::vec::IntoIter<Option<Datum>>);
+
+/// Arguments that were saved in a table.
+impl From<Vec<Option<Datum>>> for Arguments {
+    fn from(values: Vec<Option<Datum>>) -> Self {
+        Self(values.into_iter())
+    }
 }
 
 impl Arguments {
     pub fn new(call: Call) -> Self {
-        Self { call, next: 0 }
+        (0..call.argument_count()).map(|index| call.datum(index)).collect::<Vec<_>>().into()
     }
 
     pub fn datum(&mut self) -> Option<Datum> {
-        self.next += 1;
-        self.call.datum(self.next - 1)
+        self.0.next().expect("a declared argument")
     }
 
     pub fn float(&mut self) -> Option<f64> {
@@ -34,8 +38,8 @@ impl Arguments {
     }
 
     pub fn bytes<'a>(&mut self) -> Option<&'a [u8]> {
-        self.next += 1;
-        self.call.bytes(self.next - 1)
+        // SAFETY: the declaration says that the argument has variable length.
+        self.datum().map(|datum| unsafe { text::varlena_bytes(datum) })
     }
 
     pub fn text(&mut self) -> Option<String> {

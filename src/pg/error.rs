@@ -59,6 +59,11 @@ impl Report {
     }
 
     #[track_caller]
+    pub fn warning(self) {
+        self.send(pg_sys::WARNING);
+    }
+
+    #[track_caller]
     fn send(&self, level: u32) {
         let caller = Location::caller();
         // SAFETY: this is ereport. The strings outlive the call, which copies them; the file name is static.

@@ -18,6 +18,7 @@ pub mod record;
 pub mod settings;
 pub mod shared_files;
 pub mod slot;
+pub mod subtransaction;
 pub mod tape;
 mod temp_file;
 pub mod text;

@@ -1,4 +1,4 @@
-//! Runs a read-only query as the caller, and streams its rows.
+//! Runs a query as the caller, and streams its rows.
 //!
 //! The rows come through a receiver rather than a cursor, because a cursor rules out a parallel plan.
 
@@ -18,12 +18,12 @@ import! {
 
 /// The parameters of a query. Users' values go here, and never into its text.
 #[derive(Default)]
-pub struct Parameters(Vec<(Oid, Datum)>);
+pub struct Parameters(Vec<(Oid, Option<Datum>)>);
 
 impl Parameters {
     /// Returns the placeholder to write in the query. `value` must be of the given type.
-    pub fn bind(&mut self, type_id: Oid, value: Datum) -> String {
-        self.0.push((type_id, value));
+    pub fn bind(&mut self, type_id: Oid, value: impl Into<Option<Datum>>) -> String {
+        self.0.push((type_id, value.into()));
         format!("${}", self.0.len())
     }
 
@@ -31,16 +31,33 @@ impl Parameters {
         self.bind(pg_sys::FLOAT8OID, float_datum(value))
     }
 
+    pub fn integer(&mut self, value: i64) -> String {
+        self.bind(pg_sys::INT8OID, Datum::from(value))
+    }
+
     pub fn instant(&mut self, value: i64) -> String {
-        self.bind(pg_sys::TIMESTAMPTZOID, value.into())
+        self.bind(pg_sys::TIMESTAMPTZOID, Datum::from(value))
     }
 
     pub fn text(&mut self, value: &str) -> String {
         self.bind(pg_sys::TEXTOID, text::datum(value))
     }
 
-    /// Passes each row to `visit` until it returns false. Its garbage is freed after each row.
-    pub fn stream(&self, sql: &str, mut visit: impl FnMut(Row) -> bool) {
+    /// Passes each row of a read-only query to `visit`, until that returns false. Its garbage is freed after each row.
+    pub fn stream(&self, sql: &str, visit: impl FnMut(Row) -> bool) {
+        self.run(sql, true, visit);
+    }
+
+    pub fn for_each(&self, sql: &str, visit: impl FnMut(Row)) {
+        self.run(sql, true, to_the_end(visit));
+    }
+
+    /// Runs statements that may write, and that see what earlier ones wrote.
+    pub fn write(&self, sql: &str, visit: impl FnMut(Row)) {
+        self.run(sql, false, to_the_end(visit));
+    }
+
+    fn run(&self, sql: &str, read_only: bool, mut visit: impl FnMut(Row) -> bool) {
         let sql = text::to_server(sql);
         // SAFETY: this is the documented use of SPI; after an error the transaction disconnects it.
         // The receiver and the parameters outlive the query, and so does SPI's memory context.
@@ -50,8 +67,8 @@ impl Parameters {
             for (index, &(ptype, value)) in self.0.iter().enumerate() {
                 let pflags = pg_sys::PARAM_FLAG_CONST as u16;
                 (*list).params.as_mut_ptr().add(index).write(pg_sys::ParamExternData {
-                    value,
-                    isnull: false,
+                    value: value.unwrap_or(Datum::null()),
+                    isnull: value.is_none(),
                     pflags,
                     ptype,
                 });
@@ -68,32 +85,56 @@ impl Parameters {
                 visit: &mut visit,
             };
             let dest = (&raw mut receiver).cast();
-            let options = pg_sys::SPIExecuteOptions { params: list, read_only: true, dest, ..Default::default() };
+            let options = pg_sys::SPIExecuteOptions { params: list, read_only, dest, ..Default::default() };
             assert!(SPI_execute_extended(sql.as_ptr(), &options) >= 0, "a query that SPI can run");
             pg_sys::SPI_finish();
         }
     }
+}
 
-    pub fn for_each(&self, sql: &str, mut visit: impl FnMut(Row)) {
-        self.stream(sql, |row| {
-            visit(row);
-            true
-        });
+fn to_the_end(mut visit: impl FnMut(Row)) -> impl FnMut(Row) -> bool {
+    move |row| {
+        visit(row);
+        true
     }
 }
 
-/// Runs `work` with only the system's names visible. It is for our own catalog queries; users' views may need their path.
+/// Runs `work` with only the system's names visible. It is for our own SQL; users' views may need their path.
 pub fn with_system_path<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: this is how a function's SET clause works. An error restores the setting with the transaction.
+    with_settings(&[(c"search_path", "pg_catalog, pg_temp")], work)
+}
+
+/// Runs `work` with some settings changed, and then undoes those and any that it changed itself.
+pub fn with_settings<T>(settings: &[(&CStr, &str)], work: impl FnOnce() -> T) -> T {
+    use pg_sys::{GucAction::GUC_ACTION_SAVE, GucContext::PGC_USERSET, GucSource::PGC_S_SESSION};
+    // SAFETY: this is how maintenance commands do it. An error restores the settings with the transaction.
     unsafe {
         let level = pg_sys::NewGUCNestLevel();
-        let (context, source) = (pg_sys::GucContext::PGC_USERSET, pg_sys::GucSource::PGC_S_SESSION);
-        let (name, path, action) =
-            (c"search_path".as_ptr(), c"pg_catalog, pg_temp".as_ptr(), pg_sys::GucAction::GUC_ACTION_SAVE);
-        pg_sys::set_config_option(name, path, context, source, action, true, 0, false);
+        for (name, value) in settings {
+            pg_sys::set_config_option(
+                name.as_ptr(),
+                text::to_server(value).as_ptr(),
+                PGC_USERSET,
+                PGC_S_SESSION,
+                GUC_ACTION_SAVE,
+                true,
+                0,
+                false,
+            );
+        }
         let result = work();
-        pg_sys::AtEOXact_GUC(true, level);
+        pg_sys::AtEOXact_GUC(false, level);
         result
+    }
+}
+
+/// Runs read-only queries as a new statement would, seeing what was committed while this one waited for a lock.
+pub fn with_latest_snapshot(work: impl FnOnce()) {
+    // SAFETY: an error pops the snapshot with the transaction.
+    unsafe {
+        pg_sys::PushActiveSnapshot(pg_sys::GetTransactionSnapshot());
+        work();
+        pg_sys::PopActiveSnapshot();
     }
 }
 
@@ -106,7 +147,7 @@ pub fn quote(name: &str) -> String {
 
 /// A result row. The typed accessors trust the query's text.
 #[derive(Clone, Copy)]
-pub struct Row<'a>(Columns<'a>);
+pub struct Row<'a>(Columns<'a>, pg_sys::TupleDesc);
 
 impl Row<'_> {
     #[inline]
@@ -135,6 +176,19 @@ impl Row<'_> {
         self.datum(index).map(|datum| unsafe { text::varlena_bytes(datum) })
     }
 
+    /// The row's values, to use after the query has ended.
+    pub fn copy_to(self, memory: Memory) -> Vec<Option<Datum>> {
+        import! { fn datumCopy(value: Datum, by_value: bool, length: c_int) -> Datum; }
+        // SAFETY: each value is copied as its own column's type.
+        let copy = |index: usize, value| unsafe {
+            let (mut length, mut by_value) = (0, false);
+            pg_sys::get_typlenbyval(pg_sys::SPI_gettypeid(self.1, index as c_int + 1), &mut length, &mut by_value);
+            datumCopy(value, by_value, length.into())
+        };
+        memory
+            .enter(|| (0..self.0.values.len()).map(|index| self.datum(index).map(|value| copy(index, value))).collect())
+    }
+
     pub fn text(self, index: usize) -> String {
         self.bytes(index).map(text::from_server).unwrap_or_default()
     }
@@ -152,7 +206,8 @@ unsafe extern "C-unwind" fn receive(slot: *mut TupleTableSlot, receiver: *mut De
     guard::entry(|| unsafe {
         let Receiver { scratch, visit, .. } = &mut *receiver.cast();
         progress::count_row();
-        scratch.run(|| visit(Row(Slot::new(slot).leading((*(*slot).tts_tupleDescriptor).natts as usize))))
+        let shape = (*slot).tts_tupleDescriptor;
+        scratch.run(|| visit(Row(Slot::new(slot).leading((*shape).natts as usize), shape)))
     })
 }
 

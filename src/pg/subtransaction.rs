@@ -1,13 +1,17 @@
 //! Work that may fail without failing the statement.
 
 use std::ffi::CStr;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use pgrx::pg_sys;
 
 use super::error::Code;
-use super::guard::{entry, guarded};
+use super::guard::{entry, guarded, import};
 use super::text;
+
+import! {
+    fn ReThrowError(error: *mut pg_sys::ErrorData);
+}
 
 /// Runs `work`, and if it fails undoes all that it did and returns the error's words. A cancel is not caught.
 pub fn attempt<T>(mut work: impl FnMut() -> T) -> Result<T, String> {
@@ -19,18 +23,23 @@ pub fn attempt<T>(mut work: impl FnMut() -> T) -> Result<T, String> {
         pg_sys::BeginInternalSubTransaction(std::ptr::null());
         pg_sys::CurrentMemoryContext = memory;
         let outcome = catch_unwind(AssertUnwindSafe(|| guarded(|| entry(|| result = Some(work())))));
-        let error = outcome.err().map(|thrown| {
-            let error = &*pg_sys::CopyErrorData();
-            if error.sqlerrcode == Code::ERRCODE_QUERY_CANCELED as i32 {
-                resume_unwind(thrown);
-            }
+        let error = outcome.err().map(|_| {
+            let error = pg_sys::CopyErrorData();
             pg_sys::FlushErrorState();
             error
         });
-        if error.is_some() { pg_sys::RollbackAndReleaseCurrentSubTransaction() } else { pg_sys::ReleaseCurrentSubTransaction() }
+        if error.is_some() {
+            pg_sys::RollbackAndReleaseCurrentSubTransaction()
+        } else {
+            pg_sys::ReleaseCurrentSubTransaction()
+        }
         (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) = (memory, owner);
+        if let Some(cancel) = error.filter(|&error| (*error).sqlerrcode == Code::ERRCODE_QUERY_CANCELED as i32) {
+            ReThrowError(cancel);
+        }
         result.ok_or_else(|| {
-            let parts = error.into_iter().flat_map(|error| [error.message, error.hint]).filter(|part| !part.is_null());
+            let parts =
+                error.into_iter().flat_map(|error| [(*error).message, (*error).hint]).filter(|part| !part.is_null());
             parts.map(|part| text::from_server(CStr::from_ptr(part).to_bytes())).collect::<Vec<_>>().join(". ")
         })
     }

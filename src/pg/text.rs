@@ -103,3 +103,11 @@ pub fn varlena_in(memory: Memory, contents: &[u8]) -> Buffer<u8> {
     unsafe { pgrx::set_varsize_4b(datum.as_mut_ptr().cast(), datum.len() as i32) };
     datum
 }
+
+/// A new `text[]` datum.
+pub fn array<'a>(texts: impl Iterator<Item = &'a str>) -> Datum {
+    let mut elements: Vec<_> = texts.map(datum).collect();
+    let (count, alignment) = (elements.len() as i32, pg_sys::TYPALIGN_INT as _);
+    // SAFETY: the elements are text.
+    unsafe { pg_sys::construct_array(elements.as_mut_ptr(), count, pg_sys::TEXTOID, -1, false, alignment) }.into()
+}

@@ -67,13 +67,14 @@ pub struct Source {
     pub columns: Vec<Column>,
     /// The quoted schema of the extension.
     pub extension: String,
+    pub is_temporary: bool,
     _progress: Progress,
 }
 
 const RELATION: &str = "
     SELECT format('%I.%I', n.nspname, c.relname), c.relkind IN ('r', 'v', 'm', 'p', 'f'),
            has_any_column_privilege(c.oid, 'SELECT') OR has_table_privilege(c.oid, 'SELECT'),
-           f.pronamespace::regnamespace::text, f.proname::text, quote_ident(c.relname)
+           f.pronamespace::regnamespace::text, f.proname::text, quote_ident(c.relname), c.relpersistence = 't'
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace, pg_proc f
     WHERE c.oid = $1 AND f.oid = $2";
 
@@ -96,7 +97,7 @@ impl Source {
         unsafe { pg_sys::LockRelationOid(Oid::from(source.value() as u32), pg_sys::AccessShareLock as _) };
         let mut parameters = Parameters::default();
         parameters.bind(pg_sys::OIDOID, source);
-        parameters.bind(pg_sys::OIDOID, u32::from(call.function()).into());
+        parameters.bind(pg_sys::OIDOID, Datum::from(u32::from(call.function())));
 
         let (mut found, mut columns) = (None, Vec::new());
         query::with_system_path(|| {
@@ -111,7 +112,9 @@ impl Source {
                         .hint("It needs the SELECT privilege on the columns to be read.")
                         .raise();
                 }
-                found = Some((Progress::start(format!("{} on {name}", row.text(4))), name, row.text(0), row.text(3)));
+                let (quoted, extension, is_temporary) = (row.text(0), row.text(3), row.is_true(6));
+                let _progress = Progress::start(format!("{} on {name}", row.text(4)));
+                found = Some(Self { name, quoted, columns: Vec::new(), extension, is_temporary, _progress });
             });
             parameters.for_each(COLUMNS, |row| {
                 // SAFETY: a catalog lookup.
@@ -127,14 +130,14 @@ impl Source {
                 });
             });
         });
-        let Some((_progress, name, quoted, extension)) = found else {
+        let Some(found) = found else {
             Report::new(
                 Code::ERRCODE_UNDEFINED_TABLE,
                 format!("source with OID {} does not exist", source.value() as u32),
             )
             .raise()
         };
-        Self { name, quoted, columns, extension, _progress }
+        Self { columns, ..found }
     }
 
     /// The column that the user named in `argument`.

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
@@ -139,6 +139,15 @@ impl Db {
             self.client.copy_in(&format!("COPY {table} FROM STDIN (FORMAT csv, HEADER)")).expect("a table");
         writer.write_all(csv).expect("an open connection");
         writer.finish().expect("valid CSV");
+    }
+
+    /// Copies this database into an empty one with pg_dump and psql, both run as `role`.
+    pub fn dump_into(&self, target: &Self, role: &str) {
+        let mut dump = self.program("pg_dump").args(["-U", role]).stdout(Stdio::piped()).spawn().expect("pg_dump");
+        let mut restore = target.program("psql");
+        restore.args(["-X", "-q", "-v", "ON_ERROR_STOP=1", "-U", role]).stdin(dump.stdout.take().expect("a pipe"));
+        let restored = restore.output().expect("psql");
+        assert!(dump.wait().expect("pg_dump").success() && restored.status.success(), "{restored:?}");
     }
 
     pub fn major_version(&mut self) -> u32 {

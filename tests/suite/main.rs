@@ -3,6 +3,9 @@
 mod aggregates;
 mod baselines;
 mod charts;
+mod checks;
+mod checks_in_production;
+mod checks_security;
 mod docs;
 mod explore;
 mod inputs;

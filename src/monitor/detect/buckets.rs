@@ -13,6 +13,8 @@ const COUNT_NOISE: f64 = 0.7;
 const SUM_NOISE: f64 = 1.15;
 /// The error of rounding to a whole number.
 const WHOLE_NUMBER_NOISE: f64 = 0.3;
+/// A median of this many rows is about as likely to stray down as up.
+const STEADY_MEDIAN_ROWS: u64 = 20;
 /// With this many values in a slot, one bad one cannot spoil it.
 const VALUES_PER_SLOT: usize = 3;
 /// A bucket whose length is more doubtful than this is not learned.
@@ -151,7 +153,9 @@ impl<H: Host> BucketDetector<H> {
         let slack = if self.quantity.is_additive() { expected.abs() * bucket.slack } else { 0.0 };
         let [below, mut above] = [-slack, slack].map(|slack| Side { transform, start: expected + slack, spread });
         // Averages and maxima of positive amounts stray far upward and little downward.
-        if transform == Transform::Linear && is_non_negative && expected > 0.0 {
+        let is_skewed =
+            self.quantity == Quantity::Level || (self.quantity == Quantity::Median && bucket.rows < STEADY_MEDIAN_ROWS);
+        if is_skewed && is_non_negative && expected > 0.0 {
             above = Side { transform: Transform::Logarithm, start: expected, spread: (spread / expected).ln_1p() };
         }
         Band { expected, sides: [below, above] }

@@ -62,6 +62,11 @@ impl Verdict {
     const NO_DATA: Self = Self::unjudged(Status::NoData, "no value to measure");
     const WARMING_UP: Self = Self::unjudged(Status::WarmingUp, "too few earlier points");
 
+    /// The expected value, and the low and high end of its range.
+    pub fn band(&self) -> [Option<f64>; 3] {
+        self.expectation.map_or([None; 3], |band| [band.expected, band.low, band.high].map(Some))
+    }
+
     const fn unjudged(status: Status, reason: &'static str) -> Self {
         Self { status, expectation: None, score: None, reason: Some(reason) }
     }

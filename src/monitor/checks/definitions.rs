@@ -1,0 +1,132 @@
+//! Adding, replacing, loading and dropping checks.
+
+use pgrx::pg_sys::{self, Datum, FLOAT8OID, INT8OID, INTERVALOID, TEXTARRAYOID};
+
+use super::incidents::Review;
+use super::tables::Tables;
+use super::{trust, void};
+use crate::monitor::calendar::checked_instant;
+use crate::monitor::walk::Walk;
+use crate::monitor::watch::{Subject, Watch};
+use crate::pg::arguments::Arguments;
+use crate::pg::call::{Call, sql_functions};
+use crate::pg::error::{Code, Report};
+use crate::pg::query::{self, Parameters};
+use crate::pg::{options, text};
+use crate::source::Source;
+
+const MAX_NAME_BYTES: usize = 200;
+
+/// A replacement that measures something else starts afresh, as does one that was run with a time in the future.
+/// The old incidents stay, but say nothing about the new series.
+const SAVE: &str = "
+    INSERT INTO @.zscore_checks AS c (name, source, time_column, metric, value_column, bucket, group_by, direction, time_zone,
+                                      threshold, history, season, min_rows, min_spread, merge_gap, delay)
+    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, lower(btrim($12)), $13, $14, $15, $16)
+    ON CONFLICT (name) DO UPDATE
+    SET (source, time_column, metric, value_column, bucket, group_by, direction, time_zone,
+         threshold, history, season, min_rows, min_spread, merge_gap, delay)
+        = ($2, $3, $4, $5, $6, $7, $8, $9, $10, $11, excluded.season, $13, $14, $15, $16),
+        (revision, watched_from, judged_until) = (
+            SELECT c.revision + (NOT carries_on)::int, CASE WHEN carries_on THEN c.watched_from END,
+                   CASE WHEN carries_on THEN c.judged_until END
+            FROM (SELECT (c.source, c.time_column, c.metric, c.value_column, c.bucket, c.group_by, c.time_zone)
+                         IS NOT DISTINCT FROM ($2, $3, $4, $5, $6, $7, $9)
+                         AND (c.judged_until > clock_timestamp()) IS NOT TRUE) AS s(carries_on))";
+
+const CLOSE_SUPERSEDED: &str = "
+    UPDATE @.zscore_incidents i SET state = CASE state WHEN 'open' THEN 'closed' ELSE state END, is_ongoing = false
+    FROM @.zscore_checks c WHERE c.name = $1 AND i.check_name = $1 AND i.revision < c.revision AND i.is_ongoing";
+
+sql_functions! {
+    /// `zscore_add_check(name, source, time_column, ..., delay)`
+    fn zscore_add_check(call) {
+        let mut arguments = Arguments::new(call);
+        let name = options::required("name", arguments.text()).trim().to_owned();
+        if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
+            Report::bad_argument(format!("name must have 1 to {MAX_NAME_BYTES} bytes, but has {}", name.len())).raise();
+        }
+        Tables::with(|tables| {
+            // SAFETY: a plain read.
+            let check = Check::read(call, &mut arguments, unsafe { pg_sys::GetCurrentTransactionStartTimestamp() });
+            if check.source.is_temporary {
+                Report::new(Code::ERRCODE_WRONG_OBJECT_TYPE, format!("source {} is temporary, so a later run would not find it", check.source.name)).raise();
+            }
+            // Whatever would go wrong tonight goes wrong now.
+            let mut review = Review::new(&check.watch, check.until, None, None);
+            check.walk(call, &mut review);
+
+            let (mut parameters, subject) = (Parameters::default(), &check.watch.subject);
+            for text in [&name, &check.source.quoted, &subject.time.name, subject.metric.name()] {
+                parameters.text(text);
+            }
+            parameters.bind(pg_sys::TEXTOID, subject.value.as_ref().map(|column| text::datum(&column.name)));
+            parameters.bind(INTERVALOID, call.datum(5));
+            parameters.bind(TEXTARRAYOID, text::array(subject.grouping.0.iter().map(|column| column.name.as_str())));
+            parameters.text(subject.direction.name());
+            parameters.text(&subject.calendar.zone.name());
+            for (index, type_id) in (9..).zip([FLOAT8OID, INT8OID, pg_sys::TEXTOID, INT8OID, FLOAT8OID, INT8OID, INTERVALOID]) {
+                parameters.bind(type_id, call.datum(index));
+            }
+            tables.execute(SAVE, &parameters);
+            tables.execute(CLOSE_SUPERSEDED, &parameters);
+        });
+        void()
+    }
+
+    /// `zscore_drop_check(name)`
+    fn zscore_drop_check(call) {
+        let name = options::required("name", Arguments::new(call).text());
+        Tables::with(|tables| {
+            let mut parameters = Parameters::default();
+            parameters.text(&tables.lock(Some(&[name]))[0]);
+            tables.execute("DELETE FROM @.zscore_checks WHERE name = $1", &parameters);
+        });
+        void()
+    }
+}
+
+/// A check's series, at one moment.
+pub struct Check {
+    source: Source,
+    pub watch: Watch,
+    /// The end of what can be judged: that moment less the delay, and back to the end of the last whole bucket.
+    pub until: i64,
+}
+
+impl Check {
+    /// The columns of `zscore_checks` that [`read`](Self::read) takes, in the order of `zscore_add_check`'s arguments.
+    pub const COLUMNS: &str =
+        "source::regclass, time_column, metric, value_column, bucket, group_by, direction, time_zone,
+                               threshold, history, season, min_rows, min_spread, merge_gap, delay";
+
+    pub fn read(call: Call, arguments: &mut Arguments, as_of: i64) -> Self {
+        let source = Source::open(call, arguments.datum());
+        let watch = Watch::read(Subject::read(&source, arguments), arguments);
+        let until = watch.start_of_point_at(before(as_of, "delay", options::required("delay", arguments.datum())));
+        Self { source, watch, until }
+    }
+
+    pub fn walk(&self, call: Call, review: &mut Review) {
+        let walk = Walk { source: &self.source, watch: &self.watch, since: Some(review.since()), until: self.until };
+        // Group keys are compared from run to run, so they must not depend on the connection that runs the check.
+        let zone = self.watch.subject.calendar.zone.name();
+        let settings = [(c"timezone", zone.as_str()), (c"intervalstyle", "postgres"), (c"extra_float_digits", "1")];
+        trust::reading(&self.source, || {
+            query::with_settings(&settings, || query::with_latest_snapshot(|| walk.run(call.result_memory(), review)));
+        });
+        review.finish_group();
+    }
+}
+
+/// `instant` less an interval argument, which must not be negative.
+pub fn before(instant: i64, name: &str, interval: Datum) -> i64 {
+    // SAFETY: it takes a timestamptz and an interval.
+    let earlier = unsafe {
+        pgrx::direct_function_call_as_datum(pg_sys::timestamptz_mi_interval, &[Some(instant.into()), Some(interval)])
+    };
+    match earlier.map(crate::pg::call::as_integer) {
+        Some(earlier) if earlier <= instant => checked_instant(&format!("the time less {name}"), earlier),
+        _ => Report::bad_argument(format!("{name} must not be negative")).raise(),
+    }
+}
