@@ -1,11 +1,12 @@
-# Every target works on a throwaway server, except `install`.
+# Every target but `install` works on a throwaway server. docs/development.md describes them all.
 # PG_CONFIG picks the PostgreSQL to build for; the default is Debian's.
 
 export PG_CONFIG DESTDIR
 
+VERSIONS := 14 15 16 17 18
 CLIENT := cargo run --quiet --locked --package zscore-tests --bin
 
-.PHONY: demo psql test install build bench reference detection lint
+.PHONY: demo psql test test-all test-upgrade install package build lint bench reference detection stress valgrind
 
 demo: build
 	@scripts/with-server psql -X -q -v ON_ERROR_STOP=1 -f sql/demo/tables.sql -f sql/demo/tour.sql
@@ -13,10 +14,33 @@ demo: build
 psql: build
 	@scripts/with-server psql -q -f sql/demo/tables.sql -c '\unset QUIET' -f -
 
-# ONLY=name runs the tests, or the benchmarks, whose names contain it.
 test: build
 	@scripts/setup test
 	@scripts/test $(ONLY)
+
+test-all:
+	@scripts/setup test
+	@set -e; for major in $(VERSIONS); do \
+	    echo "PostgreSQL $$major"; config="$$(scripts/pg-config $$major)"; $(MAKE) -s test PG_CONFIG="$$config"; \
+	done
+
+test-upgrade:
+	@set -e; scripts/setup; old="$$(scripts/pg-config 15)"; new="$$(scripts/pg-config 18)"; \
+	$(MAKE) -s build PG_CONFIG="$$old"; $(MAKE) -s build PG_CONFIG="$$new"; $(CLIENT) upgrade -- "$$old" "$$new"
+
+install: build
+	@scripts/install
+
+package: build
+	@scripts/package
+
+build:
+	@scripts/setup
+	@scripts/build
+
+lint:
+	@scripts/setup lint
+	@scripts/lint
 
 bench: build
 	@DUCKDB="$$(scripts/duckdb)" scripts/with-server $(CLIENT) bench -- '$(ONLY)'
@@ -28,13 +52,10 @@ reference: build
 detection: build
 	@scripts/with-server $(CLIENT) detection -- $(if $(DATA),'$(DATA)')
 
-install: build
-	@scripts/install
+stress: build
+	@scripts/with-server $(CLIENT) stress
+	@set -e; for seed in $$(seq 20); do ZSCORE_SEED=$$seed scripts/test fuzzed_; done
 
-build:
-	@scripts/setup
-	@scripts/build
-
-lint:
-	@scripts/setup lint
-	@scripts/lint
+valgrind: build
+	@scripts/setup valgrind
+	@scripts/valgrind $(ONLY)

@@ -15,6 +15,7 @@ pub mod options;
 pub mod progress;
 pub mod query;
 pub mod record;
+mod reserve;
 pub mod settings;
 pub mod shared_files;
 pub mod slot;
@@ -27,6 +28,7 @@ pub mod window_api;
 
 /// Registers what the library needs once per process.
 pub fn init() {
+    reserve::init();
     settings::init();
     temp_file::init();
     shared_files::init();

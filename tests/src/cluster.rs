@@ -9,6 +9,7 @@ use crate::{Db, project_path};
 /// It is stopped and deleted when dropped.
 pub struct Cluster {
     folder: TempDir,
+    pg_config: String,
 }
 
 impl Cluster {
@@ -21,7 +22,13 @@ impl Cluster {
 
     /// A server that has not been started.
     pub fn create(settings: &[&str]) -> Self {
-        let cluster = Self { folder: TempDir::with_prefix("zscore.").expect("a temporary folder") };
+        Self::create_with(&std::env::var("PG_CONFIG").expect("PG_CONFIG, which make sets"), settings)
+    }
+
+    /// As [`create`](Self::create), for another PostgreSQL that the extension has been built for.
+    pub fn create_with(pg_config: &str, settings: &[&str]) -> Self {
+        let cluster =
+            Self { folder: TempDir::with_prefix("zscore.").expect("a temporary folder"), pg_config: pg_config.into() };
         cluster.run("create", settings);
         cluster
     }
@@ -34,15 +41,17 @@ impl Cluster {
         Db::connect(self.host(), "postgres", "postgres")
     }
 
-    /// Runs an action of `scripts/cluster`.
+    /// Runs an action of `scripts/cluster`, and returns what it printed.
     #[track_caller]
-    pub fn run(&self, action: &str, arguments: &[&str]) {
+    pub fn run(&self, action: &str, arguments: &[&str]) -> String {
         let output = self.script(action, arguments);
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8_lossy(&output.stdout).into()
     }
 
     fn script(&self, action: &str, arguments: &[&str]) -> Output {
         Command::new(project_path("scripts/cluster"))
+            .env("PG_CONFIG", &self.pg_config)
             .args([action, self.host()])
             .args(arguments)
             .output()

@@ -6,6 +6,8 @@ mod db;
 pub mod oracle;
 pub mod samples;
 pub mod simulation;
+pub mod stored_objects;
+pub mod stress;
 
 pub use cluster::Cluster;
 pub use db::{Db, project_path};

@@ -8,9 +8,10 @@ use zscore_tests::Db;
 
 use crate::tables;
 
-/// A pair runs at least this often, and on until it has had `PAIR_TIME`.
+/// A pair runs at least this often, and on until it has had `PAIR_TIME`. One that takes over `LONG_ROUND` runs once.
 const MIN_ROUNDS: usize = 3;
 const PAIR_TIME: Duration = Duration::from_secs(2);
+const LONG_ROUND: Duration = Duration::from_secs(8);
 
 /// What a case aims for.
 #[derive(Clone, Copy)]
@@ -123,6 +124,9 @@ fn alternate(mut time: impl FnMut(usize) -> f64) -> [f64; 2] {
     let (start, mut times) = (Instant::now(), [Vec::new(), Vec::new()]);
     while times[0].len() < MIN_ROUNDS || start.elapsed() < PAIR_TIME || times[0].len() % 2 == 0 {
         times.iter_mut().enumerate().for_each(|(side, times)| times.push(time(side)));
+        if times[0].len() == 1 && start.elapsed() > LONG_ROUND {
+            break;
+        }
     }
     times.map(|mut times| {
         times.sort_by(f64::total_cmp);
