@@ -79,7 +79,7 @@ impl Tape {
         (self.written, self.tail_limit) = (0, self.budget_words);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push<T: Pod>(&mut self, item: T) {
         let item = [item];
         let words = cast_slice(&item);

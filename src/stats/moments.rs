@@ -50,7 +50,7 @@ impl Moments {
     }
 
     /// Takes in `x` unless it is NULL, NaN or infinite.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, x: Value) {
         if self.count == 0 && x.is_finite() {
             *self = Self::around(x);
@@ -116,6 +116,20 @@ impl Moments {
         let spread = Scaled { amount: (squares / divisor).sqrt(), scale: self.scale };
         let pivot = self.scale.specialize(|scale| self.pivot.shifted(scale.factor()));
         Fit::measured(self.count, pivot, offset, self.scale, spread)
+    }
+
+    /// These moments less `x`, one of their values; `None` if it is so much of the spread that taking it out would cost digits.
+    #[inline(always)]
+    pub fn without(mut self, x: Value) -> Option<Self> {
+        if x.is_finite() {
+            let (distance, before) = (self.distance_to(x), self.squares.hi);
+            self.count -= 1;
+            self.sum.accumulate(-distance);
+            self.squares.accumulate(-distance.times(distance));
+            let is_safe = self.squares.hi * self.size() - self.sum.hi * self.sum.hi >= 1e-6 * before * self.size();
+            return (is_safe && self.count > 0).then_some(self);
+        }
+        Some(self)
     }
 
     #[inline]

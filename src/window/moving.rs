@@ -27,7 +27,7 @@ type Sides = [Range<u64>; 2];
 
 #[expect(clippy::large_enum_variant, reason = "there is one for each function in a query")]
 enum Baseline {
-    Moments([SlidingMoments<Memory>; 2]),
+    Moments { span: SlidingMoments<Memory>, sides: [SlidingMoments<Memory>; 2] },
     Median { values: SlidingMedian<Memory>, holds: Sides },
 }
 
@@ -39,7 +39,9 @@ impl MovingFrame {
             rows: Rows::new(memory),
             has_spilled: false,
             baseline: match method {
-                Method::Standard => Baseline::Moments([SlidingMoments::new(memory), SlidingMoments::new(memory)]),
+                Method::Standard => {
+                    Baseline::Moments { span: SlidingMoments::new(memory), sides: [memory; 2].map(SlidingMoments::new) }
+                }
                 Method::Modified => Baseline::Median { values: SlidingMedian::new(memory), holds: [0..0, 0..0] },
             },
         }
@@ -74,7 +76,7 @@ impl MovingFrame {
         self.rows.clear();
         self.has_spilled = false;
         match &mut self.baseline {
-            Baseline::Moments(sides) => sides.iter_mut().for_each(SlidingMoments::clear),
+            Baseline::Moments { span, sides } => sides.iter_mut().chain([span]).for_each(SlidingMoments::clear),
             Baseline::Median { values, holds } => {
                 values.clear();
                 *holds = [0..0, 0..0];
@@ -100,15 +102,28 @@ impl MovingFrame {
         let whole = [span.clone(), span.end..span.end];
         let around_peers = [span.start..span.end.min(frame.peers.start), span.start.max(frame.peers.end)..span.end];
         match &mut self.baseline {
-            Baseline::Moments([before, after]) => {
-                let [first, second] = if self.exclusion == Exclusion::Nothing { whole } else { around_peers };
-                let mut moments = before.slide(first, &self.rows);
-                if !second.is_empty() {
-                    moments.merge(after.slide(second, &self.rows));
-                }
-                if self.exclusion == Exclusion::Ties {
-                    moments.push(own);
-                }
+            Baseline::Moments { span: all, sides: [before, after] } => {
+                // One range is quicker than two. The two are then slid only when needed, which takes rows
+                // that a growing frame does not keep.
+                let quick = match self.exclusion {
+                    Exclusion::Nothing => Some(Value::NULL),
+                    Exclusion::CurrentRow if !self.starts_at_first_row => Some(own),
+                    _ => None,
+                };
+                let moments = quick
+                    .and_then(
+                        #[inline(always)]
+                        |own| all.slide(span, &self.rows).without(own),
+                    )
+                    .unwrap_or_else(|| {
+                        let [first, second] = around_peers;
+                        let mut moments = before.slide(first, &self.rows);
+                        moments.merge(after.slide(second, &self.rows));
+                        if self.exclusion == Exclusion::Ties {
+                            moments.push(own);
+                        }
+                        moments
+                    });
                 moments.fit(rules.population)
             }
             Baseline::Median { values, holds } => {
