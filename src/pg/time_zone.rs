@@ -69,9 +69,11 @@ impl TimeZone {
         loop {
             let (mut offset, mut end, mut next_offset, mut is_summer) = (0, 0, 0, [0; 2]);
             let [before, after] = &mut is_summer;
+            // Asked about the very second of its last listed change, a zone would say that there are no more.
+            let probe = first + 1;
             // SAFETY: the zone is loaded, and the rest are outputs.
             let found = unsafe {
-                pg_sys::pg_next_dst_boundary(&first, &mut offset, before, &mut end, &mut next_offset, after, self.zone)
+                pg_sys::pg_next_dst_boundary(&probe, &mut offset, before, &mut end, &mut next_offset, after, self.zone)
             };
             if found <= 0 || end > second {
                 self.stretches[self.next_stretch] =

@@ -62,7 +62,7 @@ impl Scores {
             }
             // A volatile expression could tell the two nodes apart by the order in which it sees rows.
             let is_volatile = pg_sys::contain_volatile_functions(output.exprs.cast());
-            (!is_volatile && !scores.columns.iter().any(|&column| pg_sys::contain_subplans(column))).then_some(scores)
+            (!is_volatile && scores.columns.iter().all(|&column| can_be_column(column))).then_some(scores)
         }
     }
 
@@ -135,6 +135,21 @@ impl Scores {
             })
             .then_some(partition)
         }
+    }
+}
+
+/// Whether an expression can stand in the scan tuple.
+unsafe fn can_be_column(expression: *mut Node) -> bool {
+    // SAFETY: it is an expression.
+    unsafe {
+        let flags = pg_sys::PVC_INCLUDE_AGGREGATES | pg_sys::PVC_INCLUDE_PLACEHOLDERS;
+        let mut inputs = items::<Node>(pg_sys::pull_var_clause(expression, flags as _));
+        // The planner would rewrite an option that repeats a column to read it, and options are evaluated without a row.
+        let could_be_in_option = inputs.len() == 0 && (*expression).type_ != NodeTag::T_Const;
+        // EXPLAIN finds the fields of an anonymous record through a child plan, and does not look under a custom scan.
+        !could_be_in_option
+            && !pg_sys::contain_subplans(expression)
+            && inputs.all(|input| pg_sys::exprType(input) != pg_sys::RECORDOID)
     }
 }
 

@@ -57,6 +57,7 @@ fn a_sources_owner_cannot_get_code_run_by_a_check() {
     for change in [
         format!("{replaced} * FROM real_orders WHERE trap()"),
         format!("{replaced} * FROM real_orders WHERE nextval('sprung') > 0"),
+        format!("ALTER FUNCTION trap SET work_mem = '1MB'; {replaced} * FROM real_orders WHERE trap()"),
         "CREATE INDEX ON orders (amount) WHERE trap()".into(),
         format!(
             "CREATE TYPE land AS ENUM ('DE'); CREATE FUNCTION to_text(land) RETURNS json RETURN to_json(trap());

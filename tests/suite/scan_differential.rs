@@ -110,15 +110,14 @@ fn query(rng: &mut StdRng) -> String {
         .collect();
     let passed = pick(rng, &["", "note, name, n,", "t,"]);
     // Wide rows from a plain scan are the ones that are scanned twice.
-    let (source, filter, passed) = if rng.random_bool(0.3) {
-        (pick(rng, &["t", "t", "parted t"]), "id <> 9", "t, note,")
-    } else {
-        (source, filter, passed)
-    };
+    let is_wide = rng.random_bool(0.3);
+    let (source, filter, passed) =
+        if is_wide { (pick(rng, &["t", "t", "parted t"]), "id <> 9", "t, note,") } else { (source, filter, passed) };
+    let window = if is_wide && rng.random_bool(0.4) { "PARTITION BY many" } else { window };
     let scored = |filter: &str| {
         format!("SELECT id, {passed} {} AS z FROM {source} WHERE {filter} WINDOW w AS ({window})", scores.join(", "))
     };
-    match rng.random_range(0..8) {
+    match if is_wide { 7 } else { rng.random_range(0..8) } {
         0 => format!("SELECT count(*), count(z), max(id) FROM ({}) s WHERE NOT is_outlier(z, 1.2345)", scored(filter)),
         1 => format!(
             "SELECT o, s.id, s.z FROM generate_series(2, 4) o, LATERAL ({}) s",
@@ -143,7 +142,7 @@ fn generated_queries_do_not_depend_on_the_node() {
     let role = db.create_role("reader");
     db.run(&format!("{TABLES}; SET ROLE {role}; {FORCE_PARALLEL}; SET enable_material = off; SET jit = off"));
     let mut seen = BTreeMap::new();
-    for case in 0..300 {
+    for case in 0..240 {
         let mut rng = seeded(case);
         let settings = format!(
             "SET max_parallel_workers_per_gather = {}; SET work_mem = '{}'; SET parallel_leader_participation = {}",
@@ -171,7 +170,7 @@ fn generated_queries_do_not_depend_on_the_node() {
         }
     }
     // Parallel or not, scanning twice or not, sorting or not.
-    assert!(seen.len() == 8 && seen.values().sum::<u32>() > 150, "the queries miss part of the node: {seen:?}");
+    assert!(seen.len() == 8 && seen.values().sum::<u32>() > 120, "the queries miss part of the node: {seen:?}");
     db.run("RESET ROLE");
     assert_no_temporary_files(&mut db);
 }

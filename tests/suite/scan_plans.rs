@@ -73,6 +73,8 @@ fn what_it_does_not_wholly_understand_goes_to_the_window_node() {
         "SELECT zscore(x) OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING EXCLUDE CURRENT ROW) FROM t",
         "SELECT zscore(x, min_spread => g) OVER () FROM t",
         "SELECT zscore(x + random()) OVER () FROM t",
+        "SELECT zscore(current_setting('port')::int8, min_rows => current_setting('port')::int8) OVER () FROM t",
+        "SELECT zscore((r).f1) OVER () FROM (SELECT ROW(x, 1) r FROM t OFFSET 0) s",
         "SELECT zscore(x) OVER (PARTITION BY g::numeric::money) FROM t",
         "SELECT zscore(x) OVER (), generate_series(1, 2) FROM t",
         "SELECT other.zscore(x) OVER () FROM t",

@@ -6,6 +6,7 @@
 use std::cell::Cell;
 use std::ffi::{CStr, c_int, c_void};
 
+use pgrx::pg_catalog::pg_proc::PgProc;
 use pgrx::pg_sys::{self, ObjectAccessType, Oid};
 
 use crate::pg::error::{Code, Report};
@@ -37,7 +38,14 @@ enum Refusing {
 thread_local! {
     static REFUSING: Cell<Refusing> = const { Cell::new(Refusing::Nothing) };
     /// The hooks that were there before ours, once ours are installed.
-    static PREVIOUS: Cell<Option<(pg_sys::needs_fmgr_hook_type, pg_sys::object_access_hook_type)>> = const { Cell::new(None) };
+    static PREVIOUS: Cell<Option<Hooks>> = const { Cell::new(None) };
+}
+
+#[derive(Clone, Copy, Default)]
+struct Hooks {
+    lookup: pg_sys::needs_fmgr_hook_type,
+    call: pg_sys::fmgr_hook_type,
+    access: pg_sys::object_access_hook_type,
 }
 
 /// Runs `work` so that nothing in it can return to the role that the connection started with.
@@ -65,16 +73,15 @@ pub fn reading<T>(source: &Source, work: impl FnOnce() -> T) -> T {
     let _restore = Restore(REFUSING.replace(Refusing::OthersFunctions));
     // This locks everything under a view, so that its definition cannot change once it has been looked at.
     Parameters::default().for_each(&format!("SELECT FROM {} LIMIT 0", source.quoted), |_| {});
-    let mut parameters = Parameters::default();
+    let (mut parameters, mut is_untrusted) = (Parameters::default(), false);
     parameters.text(&source.quoted);
-    query::with_system_path(|| {
-        parameters.write(HAS_UNTRUSTED_OWNER, |row| {
-            if row.is_true(0) {
-                REFUSING.set(Refusing::VolatileFunctionsToo);
-            }
-        });
-    });
-    work()
+    query::with_system_path(|| parameters.write(HAS_UNTRUSTED_OWNER, |row| is_untrusted = row.is_true(0)));
+    if !is_untrusted {
+        return work();
+    }
+    REFUSING.set(Refusing::VolatileFunctionsToo);
+    // The hooks are in this process only.
+    query::with_settings(&[(c"max_parallel_workers_per_gather", "0")], work)
 }
 
 /// They stay installed, because another library may have chained its own to them meanwhile.
@@ -82,25 +89,37 @@ fn install_hooks() {
     if PREVIOUS.get().is_none() {
         // SAFETY: the previous hooks are still called.
         PREVIOUS.set(Some(unsafe {
-            let lookup = std::ptr::replace(&raw mut pg_sys::needs_fmgr_hook, Some(on_lookup));
-            (lookup, std::ptr::replace(&raw mut pg_sys::object_access_hook, Some(on_access)))
+            Hooks {
+                lookup: std::ptr::replace(&raw mut pg_sys::needs_fmgr_hook, Some(on_lookup)),
+                call: std::ptr::replace(&raw mut pg_sys::fmgr_hook, Some(on_call)),
+                access: std::ptr::replace(&raw mut pg_sys::object_access_hook, Some(on_access)),
+            }
         }));
     }
 }
 
-/// Every function that is not built in passes here before it is called or inlined, by whatever route.
+/// A function that is not built in passes here before it is called or inlined, unless it has a SET clause.
 unsafe extern "C-unwind" fn on_lookup(function: Oid) -> bool {
-    if REFUSING.get() >= Refusing::OthersFunctions {
-        // SAFETY: catalog lookups.
-        guard::entry(|| unsafe {
-            let Some(entry) = pgrx::pg_catalog::pg_proc::PgProc::new(function) else { return };
-            if !entry.prosecdef() && !pg_sys::has_privs_of_role(entry.proowner(), pg_sys::GetUserId()) {
-                refuse(function, "belongs to another role", "Its owner can make it SECURITY DEFINER.");
-            }
-        });
-    }
+    check_owner(function);
     // SAFETY: the hook's own argument.
-    PREVIOUS.get().and_then(|(lookup, _)| lookup).is_some_and(|previous| unsafe { previous(function) })
+    PREVIOUS.get().unwrap_or_default().lookup.is_some_and(|previous| unsafe { previous(function) })
+}
+
+/// One that has a SET clause passes here, on every call.
+unsafe extern "C-unwind" fn on_call(
+    event: pg_sys::FmgrHookEventType::Type,
+    function: *mut pg_sys::FmgrInfo,
+    private: *mut pg_sys::Datum,
+) {
+    // SAFETY: the hook's own arguments.
+    unsafe {
+        if event == pg_sys::FmgrHookEventType::FHET_START {
+            check_owner((*function).fn_oid);
+        }
+        if let Some(previous) = PREVIOUS.get().unwrap_or_default().call {
+            previous(event, function, private);
+        }
+    }
 }
 
 unsafe extern "C-unwind" fn on_access(
@@ -111,18 +130,34 @@ unsafe extern "C-unwind" fn on_access(
     argument: *mut c_void,
 ) {
     if access == ObjectAccessType::OAT_FUNCTION_EXECUTE && REFUSING.get() == Refusing::VolatileFunctionsToo {
-        // SAFETY: a catalog lookup.
+        // SAFETY: catalog lookups.
         guard::entry(|| unsafe {
-            // Ours is volatile only to steer the planner. Another role's function of that name is refused by its owner.
-            let is_ours = || CStr::from_ptr(pg_sys::get_func_name(object)) == c"zscore_bucket_number";
+            // Ours is volatile only to steer the planner, and only a superuser can declare a function in C.
+            let is_ours = || {
+                CStr::from_ptr(pg_sys::get_func_name(object)) == c"zscore_bucket_number"
+                    && PgProc::new(object)
+                        .is_some_and(|entry| entry.prolang() == pg_sys::get_language_oid(c"c".as_ptr(), false))
+            };
             if pg_sys::func_volatile(object) as u8 == pg_sys::PROVOLATILE_VOLATILE && !is_ours() {
                 refuse(object, "is volatile, and another role controls the source", "Declare it STABLE, if it is.");
             }
         });
     }
-    if let Some((_, Some(previous))) = PREVIOUS.get() {
+    if let Some(previous) = PREVIOUS.get().unwrap_or_default().access {
         // SAFETY: the hook's own arguments.
         unsafe { previous(access, class, object, part, argument) }
+    }
+}
+
+fn check_owner(function: Oid) {
+    if REFUSING.get() >= Refusing::OthersFunctions {
+        // SAFETY: catalog lookups.
+        guard::entry(|| unsafe {
+            let Some(entry) = PgProc::new(function) else { return };
+            if !entry.prosecdef() && !pg_sys::has_privs_of_role(entry.proowner(), pg_sys::GetUserId()) {
+                refuse(function, "belongs to another role", "Its owner can make it SECURITY DEFINER.");
+            }
+        });
     }
 }
 
