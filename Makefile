@@ -12,7 +12,7 @@ demo: build
 	@scripts/with-server psql -X -q -v ON_ERROR_STOP=1 -f sql/demo/tables.sql -f sql/demo/tour.sql
 
 psql: build
-	@scripts/with-server psql -q -f sql/demo/tables.sql -c '\unset QUIET' -f -
+	@scripts/with-server sh -c 'psql -X -q -f sql/demo/tables.sql && exec psql'
 
 test: build
 	@scripts/setup test

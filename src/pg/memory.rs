@@ -105,13 +105,18 @@ impl Memory {
     /// Runs `work` with this as the current context.
     #[inline(always)]
     pub fn enter<T>(self, work: impl FnOnce() -> T) -> T {
-        // SAFETY: the context is live. After an error, whoever catches it picks the context.
-        unsafe {
-            let previous = std::ptr::replace(&raw mut pg_sys::CurrentMemoryContext, self.context);
-            let result = work();
-            pg_sys::CurrentMemoryContext = previous;
-            result
+        // An error must not leave this context current, because unwinding may go on to delete it.
+        struct Restore(MemoryContext);
+        impl Drop for Restore {
+            #[inline(always)]
+            fn drop(&mut self) {
+                // SAFETY: the context was current before, and outlives the work.
+                unsafe { pg_sys::CurrentMemoryContext = self.0 };
+            }
         }
+        // SAFETY: the context is live.
+        let _restore = Restore(unsafe { std::ptr::replace(&raw mut pg_sys::CurrentMemoryContext, self.context) });
+        work()
     }
 
     fn check_frame_limit(self, extra: usize) {

@@ -1,6 +1,7 @@
 //! Generated queries must give the same rows with the zscore node as without it.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 
 use rand::prelude::*;
 use zscore_tests::Db;
@@ -34,8 +35,20 @@ fn assert_same(db: &mut Db, label: &str, fetch: impl Fn(&mut Db) -> Vec<Vec<Stri
     }
 }
 
+/// Makes the collation `any_case`, which ignores letter case if the server can.
+pub fn create_collation(db: &mut Db) {
+    if db.text("SELECT EXISTS (SELECT FROM pg_collation WHERE collprovider = 'i')") == "t" {
+        db.run(
+            "CREATE COLLATION any_case (provider = icu, locale = 'und@colStrength=secondary', deterministic = false)",
+        );
+    } else {
+        // Written past the test runner, which hides what a passing test prints.
+        writeln!(std::io::stderr(), "NOT RUN: the case-insensitive keys, because this server has no ICU").unwrap();
+        db.run("CREATE COLLATION any_case FROM \"C\"");
+    }
+}
+
 const TABLES: &str = "
-    CREATE COLLATION any_case (provider = icu, locale = 'und@colStrength=secondary', deterministic = false);
     CREATE TABLE t AS
     SELECT id, nullif(id % 6, 5) AS g, id / 3 AS many, (ARRAY['ab', 'AB', 'c', NULL])[id % 4 + 1] COLLATE any_case AS name,
            CASE id % 50 WHEN 0 THEN NULL WHEN 1 THEN 'NaN' ELSE hashint4(id) / 1e5::float8 END AS f,
@@ -139,6 +152,7 @@ fn query(rng: &mut StdRng) -> String {
 #[test]
 fn generated_queries_do_not_depend_on_the_node() {
     let mut db = Db::create();
+    create_collation(&mut db);
     let role = db.create_role("reader");
     db.run(&format!("{TABLES}; SET ROLE {role}; {FORCE_PARALLEL}; SET enable_material = off; SET jit = off"));
     let mut seen = BTreeMap::new();

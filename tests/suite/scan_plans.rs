@@ -3,7 +3,7 @@
 use zscore_tests::Db;
 
 use crate::aggregates::FORCE_PARALLEL;
-use crate::scan_differential::assert_same_without_node;
+use crate::scan_differential::{assert_same_without_node, create_collation};
 use crate::window_limits::{assert_cancels, assert_no_temporary_files, generated};
 
 pub const NODE: &str = "Custom Scan (zscore)";
@@ -134,7 +134,7 @@ fn privileges_and_row_security_apply() {
 #[test]
 fn keys_group_as_partition_by_groups_them() {
     let mut db = with_rows();
-    db.run("CREATE COLLATION any_case (provider = icu, locale = 'und@colStrength=secondary', deterministic = false)");
+    create_collation(&mut db);
     for key in [
         "(ARRAY['a', 'A', 'b', NULL])[id % 4 + 1] COLLATE any_case",
         "(ARRAY['a', 'A', 'a ', NULL])[id % 4 + 1]",

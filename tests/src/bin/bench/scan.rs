@@ -51,4 +51,7 @@ pub fn run(bench: &mut Bench) {
             bench.compare(&format!("{score}, {label}"), &on, ("node off", &off), Within(1.05));
         }
     }
+    let unrelated = "EXPLAIN SELECT rank() OVER (PARTITION BY g ORDER BY x) FROM floats_100;".repeat(100);
+    let [on, off] = ["on", "off"].map(|state| format!("SET LOCAL zscore.enable_scan = {state}; {unrelated}"));
+    bench.compare("planning 100 other window queries", &on, ("node off", &off), Within(1.05));
 }

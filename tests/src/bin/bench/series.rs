@@ -1,7 +1,7 @@
 //! `zscore_series`, against the query that it cannot avoid.
 
 use crate::harness::Bench;
-use crate::harness::Target::Within;
+use crate::harness::Target::{self, Within};
 
 pub fn run(bench: &mut Bench) {
     bench.section("Series");
@@ -29,4 +29,8 @@ pub fn run(bench: &mut Bench) {
         let lag = format!("SELECT count(z) FROM (SELECT lag(x) OVER ({partition} ORDER BY at) z FROM {table}) s");
         bench.compare(&format!("value, {label}, {table}"), &ours, ("lag(x)", &lag), Within(3.0));
     }
+    let check = "SELECT zscore_init(); SELECT zscore_add_check('daily', 'events', 'at', group_by => '{g}');
+                 SELECT zscore_run_checks(as_of => '2025-12-14')";
+    let bare = "SELECT count(n) FROM (SELECT count(*) n FROM events WHERE at >= '2025-07-06' GROUP BY g, date_trunc('day', at)) s";
+    bench.compare("adding and running a check, 1,000 groups", check, ("the bare GROUP BY", bare), Target::None);
 }

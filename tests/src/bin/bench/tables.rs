@@ -27,6 +27,11 @@ pub fn definitions() -> Vec<(&'static str, String)> {
         table("ten_columns", 1_000_000, &(0..10).map(|n| format!("{normal}{n}")).collect::<Vec<_>>().join(", ")),
         table("events_10m", 10_000_000, &format!("{normal}, timestamptz '2025-01-01' + id * interval '3 s' AS at")),
         table("events", 1_000_000, &format!("{normal}, timestamptz '2025-01-01' + id * interval '30 s' AS at")),
+        table(
+            "baselines",
+            1_000_000,
+            &format!("{normal}, ROW('zscore', 50, {NORMAL}, 1 + random())::zscore_baseline AS b"),
+        ),
         table("numerics", 1_000_000, &format!("({NORMAL})::numeric(12, 2) AS x")),
         table("mostly_zero", 1_000_000, "CASE WHEN random() < 0.9 THEN 0 ELSE (random() * 20)::int END AS x"),
         table("sorted", 1_000_000, "id + random() AS x"),

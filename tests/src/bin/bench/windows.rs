@@ -22,14 +22,19 @@ fn against(bench: &mut Bench, builtin: &str, score: &str, table: &str, (label, w
 }
 
 pub fn run(bench: &mut Bench) {
-    bench.db.run("SET zscore.enable_scan = off");
-    bench.section("Window functions, whole partitions with the scan node off");
+    bench.section("Window functions, whole partitions");
     for score in SCORES {
         for table in TABLES {
             against(bench, "count(*)", score, table, ("one partition", ""), 1.3);
         }
-        against(bench, "count(*)", score, "floats", ("1,000 partitions", "PARTITION BY g"), 1.3);
         against(bench, "count(*)", score, "floats", ("100,000 partitions", "PARTITION BY id / 10"), 1.3);
+    }
+
+    bench.db.run("SET zscore.enable_scan = off");
+    bench.section("Window functions, whole partitions with the scan node off");
+    for score in SCORES {
+        against(bench, "count(*)", score, "floats", ("one partition", ""), 1.3);
+        against(bench, "count(x)", score, "floats", ("one partition", ""), 1.3);
     }
 
     bench.section("Window functions, moving frames");
