@@ -43,7 +43,7 @@ pub fn create_collation(db: &mut Db) {
         );
     } else {
         // Written past the test runner, which hides what a passing test prints.
-        writeln!(std::io::stderr(), "NOT RUN: the case-insensitive keys, because this server has no ICU").unwrap();
+        std::io::stderr().write_all(b"NOT RUN: the case-insensitive keys, because this server has no ICU\n").unwrap();
         db.run("CREATE COLLATION any_case FROM \"C\"");
     }
 }
