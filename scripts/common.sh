@@ -50,9 +50,9 @@ cargo_for_postgres() {
     shift
     # conda-forge's headers include xlocale.h, which glibc no longer has, and its pg_config names a
     # compiler that is not installed with it.
-    mkdir -p "$BUILD_DIR/include"
-    [[ -f $BUILD_DIR/include/xlocale.h ]] || echo '#include <locale.h>' >"$BUILD_DIR/include/xlocale.h"
-    CC=${CC:-cc} CPATH=${CPATH:+$CPATH:}$PWD/$BUILD_DIR/include PGRX_PG_CONFIG_PATH=$PG_CONFIG \
+    mkdir -p target/include
+    [[ -f target/include/xlocale.h ]] || echo '#include <locale.h>' >target/include/xlocale.h
+    CC=${CC:-cc} CPATH=${CPATH:+$CPATH:}$PWD/target/include PGRX_PG_CONFIG_PATH=$PG_CONFIG \
         cargo "$command" --locked --release --package zscore --target-dir target/extension \
         --no-default-features --features "pg$PG_MAJOR" "$@"
 }
