@@ -24,8 +24,9 @@ test-all:
 	    echo "PostgreSQL $$major"; config="$$(scripts/pg-config $$major)"; $(MAKE) -s test PG_CONFIG="$$config"; \
 	done
 
+# Both servers come from one source, because pg_upgrade cannot read a minor release that is newer than itself.
 test-upgrade:
-	@set -e; scripts/setup; old="$$(scripts/pg-config 15)"; new="$$(scripts/pg-config 18)"; \
+	@set -e; scripts/setup; old="$$(scripts/pg-config 15 conda)"; new="$$(scripts/pg-config 18 conda)"; \
 	$(MAKE) -s build PG_CONFIG="$$old"; $(MAKE) -s build PG_CONFIG="$$new"; $(CLIENT) upgrade -- "$$old" "$$new"
 
 install: build

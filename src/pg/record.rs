@@ -12,6 +12,7 @@ import! {
     fn heap_form_tuple(shape: TupleDesc, values: *const Datum, nulls: *const bool) -> HeapTuple;
     fn heap_deform_tuple(tuple: HeapTuple, shape: TupleDesc, values: *mut Datum, nulls: *mut bool);
     fn tuplestore_putvalues(rows: *mut pg_sys::Tuplestorestate, shape: TupleDesc, values: *const Datum, nulls: *const bool);
+    fn HeapTupleHeaderGetDatum(tuple: HeapTupleHeader) -> Datum;
     fn pg_detoast_datum(datum: Datum) -> HeapTupleHeader;
 }
 
@@ -56,8 +57,8 @@ impl<const N: usize> RowType<N> {
     #[inline]
     pub unsafe fn form(self, fields: [Option<Datum>; N]) -> Datum {
         let (values, nulls) = split_nulls(fields);
-        // SAFETY: as promised. A formed tuple's header is a composite datum.
-        unsafe { (*heap_form_tuple(self.0, values.as_ptr(), nulls.as_ptr())).t_data.into() }
+        // SAFETY: as promised.
+        unsafe { HeapTupleHeaderGetDatum((*heap_form_tuple(self.0, values.as_ptr(), nulls.as_ptr())).t_data) }
     }
 
     /// # Safety

@@ -11,7 +11,7 @@ use crate::tables;
 /// A pair runs at least this often, and on until it has had `PAIR_TIME`. One that takes over `LONG_ROUND` runs once.
 const MIN_ROUNDS: usize = 3;
 const PAIR_TIME: Duration = Duration::from_secs(2);
-const LONG_ROUND: Duration = Duration::from_secs(8);
+const LONG_ROUND: Duration = Duration::from_secs(4);
 
 /// What a case aims for.
 #[derive(Clone, Copy)]
