@@ -1,12 +1,11 @@
 //! The reports on a table.
 
-use std::sync::{Arc, Mutex};
+use std::sync::mpsc;
+use std::time::Duration;
 
 use zscore_tests::oracle::{Options, assert_scores};
 use zscore_tests::samples::{self, SHAPES, Sample, pick, seeded};
 use zscore_tests::{Cluster, Db};
-
-use crate::window_limits::assert_cancels;
 
 /// A call of each report on `source`, whose column `x` can be scored.
 pub fn every_report(source: &str) -> [String; 6] {
@@ -317,17 +316,20 @@ fn long_work_reports_progress_and_can_be_cancelled() {
     let mut db = Db::create();
     db.run("CREATE VIEW endless AS SELECT hashint4(id) AS x FROM (SELECT generate_series(1, 2000000000) id) s");
     for sql in every_report("endless") {
-        let notices = Arc::new(Mutex::new(Vec::new()));
-        let log = notices.clone();
+        let (sender, notices) = mpsc::channel();
         let mut config = postgres::Config::new();
         config.host(&db.host).dbname(&db.name).user("postgres").options("-c zscore.progress_interval=10");
-        config.notice_callback(move |notice| log.lock().unwrap().push(notice.message().to_owned()));
+        config.notice_callback(move |notice| _ = sender.send(notice.message().to_owned()));
         db.client = config.connect(postgres::NoTls).unwrap();
-        assert_cancels(&mut db, &sql);
-        assert!(
-            notices.lock().unwrap().iter().any(|notice| notice.contains("on endless") && notice.contains("rows")),
-            "{sql}"
-        );
+        let query = db.client.cancel_token();
+        let watcher = std::thread::spawn(move || {
+            let notice = notices.recv_timeout(Duration::from_secs(30));
+            query.cancel_query(postgres::NoTls).unwrap();
+            notice
+        });
+        db.assert_error(&sql, "57014", &[]);
+        let notice = watcher.join().unwrap().expect(&sql);
+        assert!(notice.contains("on endless") && notice.contains("rows"), "{notice}");
     }
 }
 
