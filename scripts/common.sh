@@ -37,7 +37,7 @@ find_postgres() {
     PG_MAJOR=$("$PG_CONFIG" --version | sed -E 's/^[^0-9]*([0-9]+).*/\1/')
     ((PG_MAJOR >= 14 && PG_MAJOR <= 18)) || die "$PG_CONFIG is PostgreSQL $PG_MAJOR, but 14 to 18 are supported"
     BUILD_DIR=target/pg$PG_MAJOR
-    export PG_CONFIG
+    export PG_CONFIG BUILD_DIR
 }
 
 extension_version() {
