@@ -37,7 +37,8 @@ fn assert_same(db: &mut Db, label: &str, fetch: impl Fn(&mut Db) -> Vec<Vec<Stri
 
 /// Makes the collation `any_case`, which ignores letter case if the server can.
 pub fn create_collation(db: &mut Db) {
-    if db.text("SELECT EXISTS (SELECT FROM pg_collation WHERE collprovider = 'i')") == "t" {
+    // From PostgreSQL 16 one ICU collation is listed even without ICU.
+    if db.text("SELECT count(*) > 1 FROM pg_collation WHERE collprovider = 'i'") == "t" {
         db.run(
             "CREATE COLLATION any_case (provider = icu, locale = 'und@colStrength=secondary', deterministic = false)",
         );
