@@ -8,6 +8,7 @@ mod monitor;
 mod pg;
 mod scan;
 mod source;
+mod spill;
 mod stats;
 mod window;
 
@@ -18,6 +19,7 @@ pgrx::pg_module_magic!();
 pub extern "C-unwind" fn _PG_init() {
     pg::guard::entry(|| {
         pg::init();
+        spill::init();
         scan::init();
     });
 }

@@ -2,26 +2,27 @@
 
 use pgrx::pg_sys::Datum;
 
-use crate::pg::arguments::Array;
-use crate::pg::call::{Call, float_datum, sql_functions};
-use crate::pg::column::Column;
+use crate::pg::array::Array;
+use crate::pg::call::{Call, sql_functions};
+use crate::pg::datum::{Fields, float_datum};
 use crate::pg::error::Report;
 use crate::pg::input::Input;
 use crate::pg::memory::{Buffer, Scratch};
 use crate::pg::{options, settings};
+use crate::spill::sequence::Sequence;
 use crate::stats::{Method, Rules};
 
-sql_functions! {
+sql_functions!(
     /// `zscore(x[], population)`
-    fn zscore_array(call) {
+    fn zscore_array(call: Call) -> Option<Datum> {
         score_array(call, Method::Standard, options::required("population", call.boolean(1)))
     }
 
     /// `modified_zscore(x[])`
-    fn modified_zscore_array(call) {
+    fn modified_zscore_array(call: Call) -> Option<Datum> {
         score_array(call, Method::Modified, false)
     }
-}
+);
 
 fn score_array(call: Call, method: Method, population: bool) -> Option<Datum> {
     let unused = if method == Method::Standard { 2 } else { 1 };
@@ -34,17 +35,17 @@ fn score_array(call: Call, method: Method, population: bool) -> Option<Datum> {
     let array = unsafe { Array::new(call.datum(0)?) };
     let (input, memory) = (Input::require(array.element_type()), call.result_memory());
     let scratch = *call.cached(|| Scratch::new(call.site_memory()));
-    let (mut column, mut count) = (Column::new(memory, method, settings::work_mem()), 0);
+    let (mut values, mut count) = (Sequence::new(memory, method, settings::work_mem()), 0);
     array.for_each(|element| {
         // SAFETY: `input` is the type of the elements.
-        column.push(scratch.run(|| unsafe { input.read(element) }));
+        values.push(scratch.run(|| unsafe { input.read(element) }));
         count += 1;
     });
 
-    let fit = *column.fit().get(population);
+    let fit = *values.fit().get(population);
     let (mut scores, mut nulls) = (Buffer::with_capacity_in(count, memory), Buffer::with_capacity_in(count, memory));
     for _ in 0..count {
-        let score = fit.score(column.next(), &Rules::default());
+        let score = fit.score(values.next(), &Rules::default());
         scores.push(float_datum(score.unwrap_or_default()));
         nulls.push(score.is_none());
     }

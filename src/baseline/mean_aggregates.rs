@@ -7,66 +7,67 @@ use pgrx::pg_sys::{self, Datum};
 
 use super::stored::{Reader, Writer};
 use crate::pg::call::{Call, sql_functions};
+use crate::pg::datum::Fields;
 use crate::pg::error::{Code, Report};
 use crate::pg::memory::Memory;
-use crate::pg::text;
+use crate::pg::varlena;
 use crate::stats::{Method, Moments, Rows, SlidingMoments, Term, Value};
 
-sql_functions! {
+sql_functions!(
     /// Adds a value to a plain state.
-    fn zscore_agg_step(call) {
+    fn zscore_agg_step(call: Call) -> Option<Datum> {
         let x = call.x(1);
         update(call, |moments| moments.push(x))
     }
 
     /// Adds a baseline to a plain state.
-    fn zscore_merge_step(call) {
+    fn zscore_merge_step(call: Call) -> Option<Datum> {
         let other = baseline_argument(call);
         update(call, |moments| merge(moments, other))
     }
 
     /// Joins two plain states.
-    fn zscore_agg_combine(call) {
+    fn zscore_agg_combine(call: Call) -> Option<Datum> {
         let other = checked_state(call, 1);
         checked_state(call, 0);
         update(call, |moments| merge(moments, other))
     }
 
     /// The baseline of a plain state.
-    fn zscore_agg_final(call) {
+    fn zscore_agg_final(call: Call) -> Option<Datum> {
         finish(call, checked_state(call, 0))
     }
 
     /// Adds a value to a sliding frame.
-    fn zscore_agg_enter(call) {
+    fn zscore_agg_enter(call: Call) -> Option<Datum> {
         Frame::enter(call, call.x(1))
     }
 
     /// Drops the oldest value from a sliding frame.
-    fn zscore_agg_leave(call) {
+    fn zscore_agg_leave(call: Call) -> Option<Datum> {
         Frame::<Value>::leave(call)
     }
 
     /// The baseline of a sliding frame of values.
-    fn zscore_agg_frame_final(call) {
+    fn zscore_agg_frame_final(call: Call) -> Option<Datum> {
         Frame::<Value>::finish(call)
     }
 
     /// Adds a baseline to a sliding frame.
-    fn zscore_merge_enter(call) {
+    fn zscore_merge_enter(call: Call) -> Option<Datum> {
         Frame::enter(call, baseline_argument(call))
     }
 
     /// Drops the oldest baseline from a sliding frame.
-    fn zscore_merge_leave(call) {
+    fn zscore_merge_leave(call: Call) -> Option<Datum> {
         Frame::<Moments>::leave(call)
     }
 
     /// The merged baseline of a sliding frame of baselines.
-    fn zscore_merge_frame_final(call) {
+    fn zscore_merge_frame_final(call: Call) -> Option<Datum> {
         Frame::<Moments>::finish(call)
     }
-}
+);
 
 #[inline]
 fn update(call: Call, change: impl FnOnce(&mut Moments)) -> Option<Datum> {
@@ -85,7 +86,7 @@ fn update(call: Call, change: impl FnOnce(&mut Moments)) -> Option<Datum> {
     }
     let mut moments = checked_state(call, 0);
     change(&mut moments);
-    Some(text::varlena_datum(bytemuck::bytes_of(&moments)))
+    Some(varlena::datum(bytemuck::bytes_of(&moments)))
 }
 
 fn checked_state(call: Call, index: usize) -> Moments {

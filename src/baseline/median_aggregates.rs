@@ -6,13 +6,14 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use pgrx::pg_sys::Datum;
 
 use super::stored::Writer;
-use crate::pg::bag::{Bag, Store};
-use crate::pg::call::{Call, float_datum, sql_functions};
+use crate::pg::call::{Call, sql_functions};
+use crate::pg::datum::{Fields, float_datum};
 use crate::pg::memory::{Buffer, Memory};
-use crate::pg::shared_files::Received;
-use crate::pg::tape::Readers;
 use crate::pg::window_api::{Exclusion, FrameClause};
-use crate::pg::{settings, text};
+use crate::pg::{settings, varlena};
+use crate::spill::bag::{Bag, Store};
+use crate::spill::shared_files::Received;
+use crate::spill::tape::Readers;
 use crate::stats::{Fit, Method, Selector, SlidingMedian, Values};
 
 /// The pointers lead into the same memory context as the state.
@@ -68,9 +69,9 @@ fn update(call: Call, change: impl FnOnce(Parts)) -> Option<Datum> {
     Some(std::ptr::from_mut(state).into())
 }
 
-sql_functions! {
+sql_functions!(
     /// Adds a value.
-    fn zscore_median_step(call) {
+    fn zscore_median_step(call: Call) -> Option<Datum> {
         let x = call.x(1);
         update(call, |parts| match parts {
             Parts::Group(bag, store) => bag.push(store, x),
@@ -79,21 +80,21 @@ sql_functions! {
     }
 
     /// Removes a value from a sliding frame. NULL makes the executor start the frame again.
-    fn zscore_median_leave(call) {
+    fn zscore_median_leave(call: Call) -> Option<Datum> {
         let Parts::Frame(frame) = existing(call)? else { return None };
         call.datum(0).filter(|_| frame.remove(call.x(1)))
     }
 
     /// Packs a worker's state. Spilled values travel by file.
-    fn zscore_median_serialize(call) {
+    fn zscore_median_serialize(call: Call) -> Option<Datum> {
         let Parts::Group(bag, store) = existing(call)? else { return None };
         let mut packed = Buffer::new_in(call.result_memory());
         bag.pack(store, &mut packed);
-        Some(text::varlena_datum(cast_slice(&packed)))
+        Some(varlena::datum(cast_slice(&packed)))
     }
 
     /// Aligns a packed state for `zscore_median_combine`, its only reader.
-    fn zscore_median_deserialize(call) {
+    fn zscore_median_deserialize(call: Call) -> Option<Datum> {
         let (bytes, memory) = (call.bytes(0)?, call.result_memory());
         let mut packed = Buffer::new_in(memory);
         packed.resize(bytes.len() / 8, 0u64);
@@ -102,7 +103,7 @@ sql_functions! {
     }
 
     /// Adds a packed state.
-    fn zscore_median_combine(call) {
+    fn zscore_median_combine(call: Call) -> Option<Datum> {
         // SAFETY: the first lives as long as the call's site. The second comes from `zscore_median_deserialize`.
         let (received, packed) = unsafe {
             let received = *call.cached(|| call.site_memory().keep_until_reset(Received::new()));
@@ -116,24 +117,24 @@ sql_functions! {
     }
 
     /// The result of `zscore_median`.
-    fn zscore_median_final(call) {
+    fn zscore_median_final(call: Call) -> Option<Datum> {
         let selector = call.cached(|| new_selector(call));
         finish(call, |values| selector.median(values), SlidingMedian::median)?.map(|median| float_datum(median.get()))
     }
 
     /// The result of `zscore_mad`.
-    fn zscore_mad_final(call) {
+    fn zscore_mad_final(call: Call) -> Option<Datum> {
         let selector = call.cached(|| new_selector(call));
         finish(call, |values| selector.mad(values), SlidingMedian::mad)?.map(float_datum)
     }
 
     /// The result of `modified_zscore_agg`.
-    fn modified_zscore_agg_final(call) {
+    fn modified_zscore_agg_final(call: Call) -> Option<Datum> {
         let (selector, writer) = call.cached(|| (new_selector(call), Writer::new(call, Method::Modified)));
         let fit: Option<Fit> = finish(call, |values| selector.fit(values), SlidingMedian::fit);
         Some(writer.write(&fit.unwrap_or_default()))
     }
-}
+);
 
 fn new_selector(call: Call) -> Selector<Memory> {
     Selector::new(call.site_memory(), settings::work_mem() / 2)

@@ -4,17 +4,20 @@
 
 use pgrx::pg_sys::FLOAT8OID;
 
+use pgrx::pg_sys::Datum;
+
 use super::stored::Reader;
-use crate::pg::call::{Call, float_datum, sql_functions};
+use crate::pg::call::{Call, sql_functions};
+use crate::pg::datum::{Fields, float_datum};
 use crate::pg::error::Report;
 use crate::pg::input::Input;
 use crate::pg::record::RowType;
 use crate::pg::{options, text};
 use crate::stats::{Fit, Rules};
 
-sql_functions! {
+sql_functions!(
     /// `zscore(x, mean, stddev)`
-    fn zscore_known(call) {
+    fn zscore_known(call: Call) -> Option<Datum> {
         let stddev = call.float(2).map(|stddev| options::non_negative("stddev", Some(stddev)));
         let mean = call.float(1)?;
         if !mean.is_finite() {
@@ -26,27 +29,27 @@ sql_functions! {
     }
 
     /// `zscore(x, baseline, min_rows, min_spread)`
-    fn zscore_against_baseline(call) {
+    fn zscore_against_baseline(call: Call) -> Option<Datum> {
         let (rules, (x, fit)) = (rules_from(call, 2), x_and_baseline(call));
         fit.score(x?.into(), &rules).map(float_datum)
     }
 
     /// `zscore_clip(x, baseline, threshold, min_rows, min_spread)`
-    fn zscore_clip(call) {
+    fn zscore_clip(call: Call) -> Option<Datum> {
         let threshold = options::non_negative("threshold", call.float(2));
         let (rules, (x, fit)) = (rules_from(call, 3), x_and_baseline(call));
         fit.clip(x?, threshold, &rules).map(float_datum)
     }
 
     /// `zscore_bounds(baseline, threshold, min_rows, min_spread)`
-    fn zscore_bounds(call) {
+    fn zscore_bounds(call: Call) -> Option<Datum> {
         let (reader, row_type) = call.cached(|| (Reader::new(call, 0), RowType::of_result(call, [FLOAT8OID; 2])));
         let threshold = options::non_negative("threshold", call.float(1));
         let (low, high) = reader.read(call).fit().bounds(threshold, &rules_from(call, 2)).unzip();
         // SAFETY: both fields are float8.
         Some(unsafe { row_type.form([low.map(float_datum), high.map(float_datum)]) })
     }
-}
+);
 
 #[inline]
 fn rules_from(call: Call, first: usize) -> Rules {

@@ -2,10 +2,11 @@
 
 use pgrx::pg_sys::{self, Datum, Oid};
 
-use crate::pg::call::{Call, as_float, as_integer, float_datum};
+use crate::pg::call::Call;
+use crate::pg::datum::{Fields, as_float, as_integer, float_datum};
 use crate::pg::error::{Code, Report};
 use crate::pg::record::RowType;
-use crate::pg::{options, text};
+use crate::pg::{options, text, varlena};
 use crate::stats::{Fit, Method};
 
 const FIELDS: [Oid; 4] = [pg_sys::TEXTOID, pg_sys::INT8OID, pg_sys::FLOAT8OID, pg_sys::FLOAT8OID];
@@ -93,7 +94,7 @@ impl Reader {
         // SAFETY: the argument has this row type, whose first field is text.
         self.last = unsafe {
             let [method, count, center, spread] = self.row_type.fields(row);
-            let method = method.map(|method| text::varlena_bytes(method));
+            let method = method.map(|method| varlena::contents(method));
             Baseline::checked(method, count.map(as_integer), center.map(as_float), spread.map(as_float))
         };
         self.last_len = if bytes.len() <= self.last_bytes.len() { bytes.len() } else { 0 };
@@ -114,8 +115,8 @@ impl Writer {
         let row_type = RowType::of_result(call, FIELDS);
         // SAFETY: the fields are those of FIELDS, and what is made here lasts as long as the writer.
         call.site_memory().enter(|| unsafe {
-            let (method, zero) = (text::varlena_datum(method.name().as_bytes()), Some(Datum::null()));
-            Self { row_type, method, template: text::varlena_bytes(row_type.form([Some(method), zero, zero, zero])) }
+            let (method, zero) = (varlena::datum(method.name().as_bytes()), Some(Datum::null()));
+            Self { row_type, method, template: varlena::contents(row_type.form([Some(method), zero, zero, zero])) }
         })
     }
 
@@ -130,7 +131,7 @@ impl Writer {
         };
         if let (Some(center), Some(spread)) = (center, spread) {
             let numbers = [count as u64, center.to_bits(), spread.to_bits()];
-            return text::varlena_datum_of(&[
+            return varlena::datum_of(&[
                 &self.template[..self.template.len() - size_of_val(&numbers)],
                 bytemuck::bytes_of(&numbers),
             ]);

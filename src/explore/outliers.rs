@@ -1,10 +1,11 @@
 //! `zscore_outliers`, `zscore_assert` and `zscore_sweep`: reports that are one query each.
 
-use pgrx::pg_sys::{FLOAT8OID, INT8OID, JSONBOID, TEXTOID};
+use pgrx::pg_sys::{Datum, FLOAT8OID, INT8OID, JSONBOID, TEXTOID};
 
 use super::request::{MAX_COLUMNS, Request, Scoring, flag_test};
 use crate::pg::arguments::Arguments;
-use crate::pg::call::{float_datum, sql_functions};
+use crate::pg::call::{Call, sql_functions};
+use crate::pg::datum::{Fields, float_datum};
 use crate::pg::error::{Code, Report};
 use crate::pg::query::Parameters;
 use crate::pg::record::ResultSet;
@@ -16,9 +17,9 @@ const MAX_THRESHOLDS: usize = 100;
 /// How many rows a failed assertion lists.
 const LISTED_ROWS: usize = 10;
 
-sql_functions! {
+sql_functions!(
     /// `zscore_outliers(source, columns, ...)`
-    fn zscore_outliers(call) {
+    fn zscore_outliers(call: Call) -> Option<Datum> {
         let mut arguments = Arguments::new(call);
         let source = Source::open(call, arguments.datum());
         let names = arguments.texts("columns", MAX_COLUMNS);
@@ -33,7 +34,7 @@ sql_functions! {
     }
 
     /// `zscore_assert(source, columns, max_outliers, ...)`
-    fn zscore_assert(call) {
+    fn zscore_assert(call: Call) -> Option<Datum> {
         let mut arguments = Arguments::new(call);
         let source = Source::open(call, arguments.datum());
         let names = arguments.texts("columns", MAX_COLUMNS);
@@ -57,30 +58,40 @@ sql_functions! {
         });
         if count > allowed {
             let rows = if count == 1 { "row" } else { "rows" };
-            Report::new(Code::ERRCODE_CHECK_VIOLATION, format!("{} has {count} outlier {rows}, and max_outliers is {allowed}", source.name))
-                .detail(format!("Worst first:\n{}", lines.join("\n")))
-                .hint("zscore_outliers, with the same options, lists them all.")
-                .raise();
+            Report::new(
+                Code::ERRCODE_CHECK_VIOLATION,
+                format!("{} has {count} outlier {rows}, and max_outliers is {allowed}", source.name),
+            )
+            .detail(format!("Worst first:\n{}", lines.join("\n")))
+            .hint("zscore_outliers, with the same options, lists them all.")
+            .raise();
         }
         Some(count.into())
     }
 
     /// `zscore_sweep(source, column_name, thresholds, ...)`
-    fn zscore_sweep(call) {
+    fn zscore_sweep(call: Call) -> Option<Datum> {
         let mut arguments = Arguments::new(call);
         let source = Source::open(call, arguments.datum());
         let column = source.column("column_name", arguments.text().as_deref(), Role::MEASURE);
         let limits = options::required("thresholds", arguments.floats("thresholds", MAX_THRESHOLDS));
         let direction = options::direction(arguments.bytes());
         let scoring = Scoring::read(&source, &mut arguments);
-        let thresholds: Vec<_> =
-            limits.iter().map(|&limit| Threshold { limit: options::non_negative("threshold", Some(limit)), direction }).collect();
+        let thresholds: Vec<_> = limits
+            .iter()
+            .map(|&limit| Threshold { limit: options::non_negative("threshold", Some(limit)), direction })
+            .collect();
         let Some(&lowest) = thresholds.iter().min_by(|a, b| a.limit.total_cmp(&b.limit)) else {
             Report::bad_argument("thresholds is empty").hint("Give one or more, as in '{2,3,4}'.").raise()
         };
 
         let mut parameters = Parameters::default();
-        let scored = scoring.scored(&source, &[], [Method::Standard, Method::Modified].map(|method| (method, &column)), &mut parameters);
+        let scored = scoring.scored(
+            &source,
+            &[],
+            [Method::Standard, Method::Modified].map(|method| (method, &column)),
+            &mut parameters,
+        );
         let [plain, modified] = [0, 1].map(|index| flag_test(&source, index, lowest, &mut parameters));
         let mut counts = vec![[0i64; 2]; thresholds.len()];
         parameters.for_each(&format!("SELECT z0, z1 FROM {scored} WHERE {plain} OR {modified}"), |row| {
@@ -97,7 +108,7 @@ sql_functions! {
         }
         None
     }
-}
+);
 
 /// The parts of a query for the rows that are flagged in any column.
 struct Flagged {

@@ -6,20 +6,22 @@ use super::chart::{Dimension, Format, Histogram, Legend, Point, Points, Scatter,
 use super::request::{MAX_COLUMNS, Request, flag_test};
 use crate::pg::arguments::Arguments;
 use crate::pg::call::{Call, sql_functions};
+use crate::pg::datum::Fields;
 use crate::pg::error::Report;
 use crate::pg::memory::{Memory, OwnedMemory};
 use crate::pg::query::{Parameters, Row};
-use crate::pg::tape::{Readers, Tape, TapeReader};
-use crate::pg::{column, options, settings, text};
+use crate::pg::{options, settings, text};
 use crate::source::{Column, Role, Source};
+use crate::spill::sequence::Sequence;
+use crate::spill::tape::{Readers, Tape, TapeReader};
 use crate::stats::{Direction, Method};
 
 const ACROSS: Role =
     Role { description: "a number, an interval, a date or a time", accepts: |column| unit(column).is_some() };
 
-sql_functions! {
+sql_functions!(
     /// `zscore_histogram(source, column_name, format, ...)`
-    fn zscore_histogram(call) {
+    fn zscore_histogram(call: Call) -> Option<Datum> {
         let mut arguments = Arguments::new(call);
         let source = Source::open(call, arguments.datum());
         let column = source.column("column_name", arguments.text().as_deref(), Role::MEASURE);
@@ -27,12 +29,15 @@ sql_functions! {
         let request = Request::read(&source, &mut arguments);
 
         let title = format!("{} in {}", column.name, source.name);
-        let subject = Subject { x: column.clone(), y: column.clone(), marks: Marks::Scores(vec![column]), hides_outliers: false };
-        subject.draw(call, &source, &request, title, |points, legend, [_, values]| Histogram::new(points, legend, values).draw(format))
+        let subject =
+            Subject { x: column.clone(), y: column.clone(), marks: Marks::Scores(vec![column]), hides_outliers: false };
+        subject.draw(call, &source, &request, title, |points, legend, [_, values]| {
+            Histogram::new(points, legend, values).draw(format)
+        })
     }
 
     /// `zscore_plot(source, x_column, y_column, columns, hide_outliers, format, ..., band)`
-    fn zscore_plot(call) {
+    fn zscore_plot(call: Call) -> Option<Datum> {
         let mut arguments = Arguments::new(call);
         let source = Source::open(call, arguments.datum());
         let x = source.column("x_column", arguments.text().as_deref(), ACROSS);
@@ -44,7 +49,9 @@ sql_functions! {
         let marks = match (arguments.texts("band", MAX_COLUMNS).as_deref(), names) {
             (None, None) => Marks::Scores(vec![y.clone()]),
             (None, names) => Marks::Scores(request.checked_columns(&source, names)),
-            (Some([low, high]), None) => Marks::Band([low, high].map(|name| source.column("band", Some(name), Role::MEASURE))),
+            (Some([low, high]), None) => {
+                Marks::Band([low, high].map(|name| source.column("band", Some(name), Role::MEASURE)))
+            }
             _ => Report::bad_argument("band must name two columns, and takes the place of columns")
                 .hint("Write band => '{low,high}' to mark the points outside them.")
                 .raise(),
@@ -52,9 +59,11 @@ sql_functions! {
 
         let title = format!("{} by {} in {}", y.name, x.name, source.name);
         let subject = Subject { x, y, marks, hides_outliers };
-        subject.draw(call, &source, &request, title, |points, legend, [x, y]| Scatter::new(points, legend, x, y, format).draw())
+        subject.draw(call, &source, &request, title, |points, legend, [x, y]| {
+            Scatter::new(points, legend, x, y, format).draw()
+        })
     }
-}
+);
 
 fn read_format(arguments: &mut Arguments) -> Format {
     options::choice("format", arguments.bytes(), &[("text", Format::Text), ("svg", Format::Svg)])
@@ -97,8 +106,7 @@ impl Subject {
         // Bounds can be drawn when one baseline of y decides the flags.
         let has_bounds = matches!(&self.marks, Marks::Scores(checked) if checked.contains(&self.y))
             && request.scoring.grouping.0.is_empty();
-        let mut y_values =
-            has_bounds.then(|| column::Column::new(memory.get(), request.method, settings::work_mem() / 2));
+        let mut y_values = has_bounds.then(|| Sequence::new(memory.get(), request.method, settings::work_mem() / 2));
 
         let mut parameters = Parameters::default();
         let sql = self.query(source, request, &mut parameters);

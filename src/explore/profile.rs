@@ -4,19 +4,20 @@ use pgrx::pg_sys::{Datum, FLOAT8OID, INT8OID, JSONBOID, TEXTOID};
 
 use super::request::{MAX_COLUMNS, Request};
 use crate::pg::arguments::Arguments;
-use crate::pg::bag::{Bag, Store};
-use crate::pg::call::{float_datum, sql_functions};
+use crate::pg::call::{Call, sql_functions};
+use crate::pg::datum::{Fields, float_datum};
 use crate::pg::memory::{Buffer, Memory, OwnedMemory};
 use crate::pg::query::Parameters;
 use crate::pg::record::ResultSet;
-use crate::pg::tape::Readers;
-use crate::pg::{settings, text};
+use crate::pg::{settings, text, varlena};
 use crate::source::{Column, Source};
+use crate::spill::bag::{Bag, Store};
+use crate::spill::tape::Readers;
 use crate::stats::{Direction, Fit, Method, Moments, Selector, Value, Values};
 
-sql_functions! {
+sql_functions!(
     /// `zscore_profile(source, columns, ...)`
-    fn zscore_profile(call) {
+    fn zscore_profile(call: Call) -> Option<Datum> {
         let mut arguments = Arguments::new(call);
         let source = Source::open(call, arguments.datum());
         let names = arguments.texts("columns", MAX_COLUMNS);
@@ -29,7 +30,8 @@ sql_functions! {
         let mut profiler = Profiler::new(memory.get(), &request, &columns, result);
         let list: Vec<_> = columns.iter().map(|column| format!("s.{}", column.quoted())).collect();
         let from = format!("{} s", source.quoted);
-        let sql = request.scoring.grouping.in_order(&list.join(", "), &from, None, |_, key| format!("s.{}", key.quoted()));
+        let sql =
+            request.scoring.grouping.in_order(&list.join(", "), &from, None, |_, key| format!("s.{}", key.quoted()));
         Parameters::default().for_each(&sql, |row| {
             if let Some(key) = row.bytes(0) {
                 profiler.start_group(key);
@@ -41,7 +43,7 @@ sql_functions! {
         profiler.finish_group();
         None
     }
-}
+);
 
 /// Holds one group at a time; the query delivers them in order.
 struct Profiler<'a> {
@@ -102,8 +104,8 @@ impl<'a> Profiler<'a> {
 
     fn finish_group(&mut self) {
         let key = match self.key[..] {
-            [] => self.request.scoring.grouping.0.is_empty().then(|| text::varlena_datum(&text::EMPTY_JSON_OBJECT)),
-            _ => Some(text::varlena_datum(&self.key)),
+            [] => self.request.scoring.grouping.0.is_empty().then(|| varlena::datum(&varlena::EMPTY_JSON_OBJECT)),
+            _ => Some(varlena::datum(&self.key)),
         };
         for index in 0..self.columns.len() {
             self.report(index, key);

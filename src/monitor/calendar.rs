@@ -3,8 +3,10 @@
 use chrono::{Datelike, NaiveDate};
 use pgrx::pg_sys::{self, Datum, Interval, Oid};
 
-use crate::pg::call::{Call, as_integer, sql_functions};
+use crate::pg::call::{Call, sql_functions};
+use crate::pg::datum::{Fields, as_integer};
 use crate::pg::error::{Code, Report};
+use crate::pg::memory::Buffer;
 use crate::pg::time_zone::{self, DAY, HOUR, TimeZone};
 use crate::pg::{options, text};
 
@@ -173,9 +175,21 @@ pub fn checked_instant(name: &str, instant: i64) -> i64 {
     instant
 }
 
-sql_functions! {
+/// `instant` less an interval argument, which must not be negative.
+pub fn before(instant: i64, name: &str, interval: Datum) -> i64 {
+    // SAFETY: it takes a timestamptz and an interval.
+    let earlier = unsafe {
+        pgrx::direct_function_call_as_datum(pg_sys::timestamptz_mi_interval, &[Some(instant.into()), Some(interval)])
+    };
+    match earlier.map(as_integer) {
+        Some(earlier) if earlier <= instant => checked_instant(&format!("the time less {name}"), earlier),
+        _ => Report::bad_argument(format!("{name} must not be negative")).raise(),
+    }
+}
+
+sql_functions!(
     /// `zscore_bucket_number(t, bucket, time_zone, until)`, the key that a series groups its rows by.
-    fn zscore_bucket_number(call) {
+    fn zscore_bucket_number(call: Call) -> Option<Datum> {
         // SAFETY: the declaration says that it is an interval.
         let (width, zone, until) = (unsafe { Width::read(call.datum(1)?) }, call.bytes(2)?, call.integer(3)?);
         let (calendar, zone_name) = call.cached(|| new_calendar(call, width, zone));
@@ -188,11 +202,14 @@ sql_functions! {
         if !(calendar.earliest(checked_instant("until", until)) - allowance..until + DAY).contains(&time) {
             refuse_span(time);
         }
-        Some(if calendar.clock == Clock::Instant { calendar.number_at(time) } else { calendar.number_of_local(time) }.into())
+        Some(
+            if calendar.clock == Clock::Instant { calendar.number_at(time) } else { calendar.number_of_local(time) }
+                .into(),
+        )
     }
-}
+);
 
-fn new_calendar(call: Call, width: Width, zone: &[u8]) -> (Calendar, crate::pg::memory::Buffer<u8>) {
+fn new_calendar(call: Call, width: Width, zone: &[u8]) -> (Calendar, Buffer<u8>) {
     let clock = options::required("t", Clock::of(call.argument_type(0)));
     (
         Calendar { clock, width, zone: TimeZone::named(Some(&text::from_server(zone))) },

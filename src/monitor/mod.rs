@@ -3,6 +3,7 @@
 mod calendar;
 mod checks;
 mod detect;
+mod extract;
 mod metric;
 mod series;
 mod walk;

@@ -4,19 +4,21 @@ use pgrx::pg_sys::{Datum, FLOAT8OID, INT8OID, JSONBOID, TEXTOID, TIMESTAMPTZOID}
 
 use super::calendar::checked_instant;
 use super::detect::{Incidents, Status};
-use super::walk::{Listener, Point, Walk};
+use super::extract::Extract;
+use super::walk::{self, Listener, Point};
 use super::watch::{Subject, Watch};
 use crate::pg::arguments::Arguments;
-use crate::pg::call::{float_datum, sql_functions};
+use crate::pg::call::{Call, sql_functions};
+use crate::pg::datum::float_datum;
 use crate::pg::error::Report;
-use crate::pg::memory::{Buffer, Memory};
+use crate::pg::memory::{OwnedMemory, Scratch};
 use crate::pg::record::ResultSet;
-use crate::pg::{options, text};
+use crate::pg::{options, text, varlena};
 use crate::source::Source;
 
-sql_functions! {
+sql_functions!(
     /// `zscore_series(source, time_column, ...)`
-    fn zscore_series(call) {
+    fn zscore_series(call: Call) -> Option<Datum> {
         let mut arguments = Arguments::new(call);
         let source = Source::open(call, arguments.datum());
         let subject = Subject::read(&source, &mut arguments);
@@ -28,33 +30,34 @@ sql_functions! {
         }
         let since = since.map(|since| watch.start_of_point_at(since));
 
-        let (f, memory) = (FLOAT8OID, call.result_memory());
+        let owned = OwnedMemory::new(call.result_memory(), c"zscore output");
+        let (f, memory) = (FLOAT8OID, owned.get());
         let mut output = Output {
             result: ResultSet::new(call, [JSONBOID, TIMESTAMPTZOID, f, INT8OID, f, f, f, f, TEXTOID, TEXTOID, INT8OID]),
             since: since.unwrap_or(i64::MIN),
-            memory,
-            key: Buffer::new_in(memory),
+            key: Datum::null(),
+            key_memory: Scratch::new(memory),
             incidents: Incidents::new(0),
             statuses: Status::ALL.map(|status| text::datum(status.name())),
         };
-        Walk { source: &source, watch: &watch, since, until }.run(memory, &mut output);
+        walk::run(&Extract { source: &source, watch: &watch, since, until }, memory, &mut output);
         None
     }
-}
+);
 
 struct Output {
     result: ResultSet<11>,
     since: i64,
-    memory: Memory,
-    /// The group's key as a whole datum.
-    key: Buffer<u8>,
+    key: Datum,
+    /// Holds the current group's key and no other.
+    key_memory: Scratch,
     incidents: Incidents,
     statuses: [Datum; 4],
 }
 
 impl Listener for Output {
     fn start_group(&mut self, key: &[u8], incidents: Incidents) {
-        self.key = text::varlena_in(self.memory, key);
+        self.key = self.key_memory.run(|| varlena::datum(key));
         self.incidents = incidents;
     }
 
@@ -64,7 +67,7 @@ impl Listener for Output {
         }
         let [expected, low, high] = verdict.band().map(|x| x.map(float_datum));
         let row = [
-            Some(self.key.as_ptr().into()),
+            Some(self.key),
             Some(time.into()),
             value.map(float_datum),
             Some(rows.into()),
@@ -73,7 +76,7 @@ impl Listener for Output {
             high,
             verdict.score.map(float_datum),
             Some(self.statuses[verdict.status as usize]),
-            verdict.reason.map(|reason| text::varlena_datum(reason.as_bytes())),
+            verdict.reason.map(|reason| varlena::datum(reason.as_bytes())),
             self.incidents.next(verdict.status).map(Datum::from),
         ];
         // SAFETY: the fields have the types that the result was made with.

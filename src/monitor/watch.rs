@@ -109,6 +109,11 @@ impl Watch {
         Self { subject, settings, merge_gap: merge_gap.unwrap_or(usual_gap) as u64, slot_length }
     }
 
+    /// How many buckets of history a verdict needs. The margin is for those that were flagged or empty.
+    pub fn history_buckets(&self) -> i64 {
+        (self.settings.bucket_reach() * 5 / 4) as i64
+    }
+
     /// The start of the bucket that holds an instant, or the instant itself when there are no buckets.
     pub fn start_of_point_at(&self, instant: i64) -> i64 {
         let mut calendar = self.subject.calendar;

@@ -3,6 +3,7 @@
 use pgrx::pg_sys::{self, NodeTag};
 
 use super::call::Call;
+use super::datum::Fields;
 use super::error::{Code, Report};
 use super::memory::Memory;
 use super::nodes;

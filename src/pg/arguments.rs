@@ -1,10 +1,12 @@
 //! The arguments of functions that have many, read in the order of their declaration.
 
-use pgrx::pg_sys::{self, Datum, Oid};
+use pgrx::pg_sys::Datum;
 
-use super::call::{Call, as_boolean, as_float, as_integer};
+use super::array::Array;
+use super::call::Call;
+use super::datum::{Fields, as_boolean, as_float, as_integer};
 use super::error::{Code, Report};
-use super::{options, text};
+use super::{options, text, varlena};
 
 /// The typed accessors trust the function's declaration.
 pub struct Arguments(std::vec::IntoIter<Option<Datum>>);
@@ -39,7 +41,7 @@ impl Arguments {
 
     pub fn bytes<'a>(&mut self) -> Option<&'a [u8]> {
         // SAFETY: the declaration says that the argument has variable length.
-        self.datum().map(|datum| unsafe { text::varlena_bytes(datum) })
+        self.datum().map(|datum| unsafe { varlena::contents(datum) })
     }
 
     pub fn text(&mut self) -> Option<String> {
@@ -49,7 +51,7 @@ impl Arguments {
     /// A `text[]` argument of at most `limit` elements.
     pub fn texts(&mut self, name: &str, limit: usize) -> Option<Vec<String>> {
         // SAFETY: the declaration says that the elements are text.
-        self.array(name, limit, |element| text::from_server(unsafe { text::varlena_bytes(element) }))
+        self.array(name, limit, |element| text::from_server(unsafe { varlena::contents(element) }))
     }
 
     /// A `float8[]` argument of at most `limit` elements.
@@ -68,51 +70,5 @@ impl Arguments {
             items.push(read(element.unwrap_or_else(|| options::required(&format!("an element of {name}"), None))));
         });
         Some(items)
-    }
-}
-
-/// A detoasted array.
-#[derive(Clone, Copy)]
-pub struct Array(*mut pg_sys::ArrayType);
-
-impl Array {
-    /// # Safety
-    /// `datum` must be an array, and the current memory context must outlive the result.
-    pub unsafe fn new(datum: Datum) -> Self {
-        // SAFETY: as promised.
-        Self(unsafe { pg_sys::pg_detoast_datum(datum.cast_mut_ptr()) }.cast())
-    }
-
-    pub fn element_type(self) -> Oid {
-        // SAFETY: the array is detoasted.
-        unsafe { (*self.0).elemtype }
-    }
-
-    pub fn for_each(self, mut visit: impl FnMut(Option<Datum>)) {
-        let (mut element, mut is_null) = (Datum::null(), false);
-        // SAFETY: the array is detoasted.
-        unsafe {
-            let iterator = pg_sys::array_create_iterator(self.0, 0, std::ptr::null_mut());
-            while pg_sys::array_iterate(iterator, &mut element, &mut is_null) {
-                super::guard::allow_cancel();
-                visit((!is_null).then_some(element));
-            }
-        }
-    }
-
-    /// A `float8[]` of the same shape.
-    ///
-    /// # Safety
-    /// There must be a value and a flag for each element.
-    pub unsafe fn with_floats(self, values: &mut [Datum], nulls: &mut [bool]) -> Datum {
-        // SAFETY: an array's header is followed by its lengths and then its lower bounds.
-        unsafe {
-            let (dimensions, lengths) = ((*self.0).ndim, self.0.add(1).cast::<i32>());
-            let (values, nulls, lower_bounds) =
-                (values.as_mut_ptr(), nulls.as_mut_ptr(), lengths.add(dimensions as usize));
-            let (float8, alignment) = (pg_sys::FLOAT8OID, pg_sys::TYPALIGN_DOUBLE as _);
-            pg_sys::construct_md_array(values, nulls, dimensions, lengths, lower_bounds, float8, 8, true, alignment)
-                .into()
-        }
     }
 }

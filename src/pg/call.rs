@@ -2,14 +2,14 @@
 
 use pgrx::pg_sys::{self, Datum, FunctionCallInfo, Oid};
 
+use super::datum::Fields;
 use super::memory::Memory;
-use super::text;
 
 /// Exports Rust functions under the names that the `CREATE FUNCTION` statements in `sql/` link to.
 ///
-/// Each takes a [`Call`] and returns `None` for NULL.
+/// Each takes a [`Call`] and returns `None` for NULL. Use parentheses, because rustfmt leaves braces alone.
 macro_rules! sql_functions {
-    ($($(#[$attribute:meta])* fn $name:ident($call:ident) $body:block)*) => {$(
+    ($($(#[$attribute:meta])* fn $name:ident($call:ident: $call_type:ty) -> $result:ty $body:block)*) => {$(
         $(#[$attribute])*
         #[unsafe(no_mangle)]
         pub unsafe extern "C-unwind" fn $name(info: pgrx::pg_sys::FunctionCallInfo) -> pgrx::pg_sys::Datum {
@@ -18,7 +18,7 @@ macro_rules! sql_functions {
                 &pgrx::pg_sys::Pg_finfo_record { api_version: 1 }
             }
             #[inline(always)]
-            fn body($call: $crate::pg::call::Call) -> Option<pgrx::pg_sys::Datum> $body
+            fn body($call: $call_type) -> $result $body
             // SAFETY: PostgreSQL passes a live call whose arguments match the SQL declaration.
             let call = unsafe { $crate::pg::call::Call::new(info) };
             $crate::pg::guard::entry(|| call.finish(body(call)))
@@ -27,7 +27,7 @@ macro_rules! sql_functions {
 }
 pub(crate) use sql_functions;
 
-/// One call from SQL. The typed accessors trust the function's SQL declaration.
+/// One call from SQL.
 #[derive(Clone, Copy)]
 pub struct Call(FunctionCallInfo);
 
@@ -55,36 +55,6 @@ impl Call {
     pub fn argument_count(self) -> usize {
         // SAFETY: the call is live.
         unsafe { (*self.0).nargs as usize }
-    }
-
-    #[inline]
-    pub fn datum(self, index: usize) -> Option<Datum> {
-        assert!(index < self.argument_count());
-        // SAFETY: the index is within the arguments.
-        let argument = unsafe { *(*self.0).args.as_ptr().add(index) };
-        (!argument.isnull).then_some(argument.value)
-    }
-
-    #[inline]
-    pub fn float(self, index: usize) -> Option<f64> {
-        self.datum(index).map(as_float)
-    }
-
-    #[inline]
-    pub fn integer(self, index: usize) -> Option<i64> {
-        self.datum(index).map(as_integer)
-    }
-
-    #[inline]
-    pub fn boolean(self, index: usize) -> Option<bool> {
-        self.datum(index).map(as_boolean)
-    }
-
-    /// A `text` or `bytea` argument.
-    #[inline]
-    pub fn bytes<'a>(self, index: usize) -> Option<&'a [u8]> {
-        // SAFETY: the declaration says that the argument has variable length.
-        self.datum(index).map(|datum| unsafe { text::varlena_bytes(datum) })
     }
 
     pub fn function(self) -> Oid {
@@ -135,25 +105,12 @@ impl Call {
     }
 }
 
-// Eight-byte types are passed by value on the 64-bit platforms that pgrx supports.
-const _: () = assert!(size_of::<Datum>() == 8);
-
-#[inline]
-pub fn as_float(datum: Datum) -> f64 {
-    f64::from_bits(datum.value() as u64)
-}
-
-#[inline]
-pub fn as_integer(datum: Datum) -> i64 {
-    datum.value() as i64
-}
-
-#[inline]
-pub fn as_boolean(datum: Datum) -> bool {
-    datum.value() != 0
-}
-
-#[inline]
-pub fn float_datum(x: f64) -> Datum {
-    x.to_bits().into()
+impl Fields for Call {
+    #[inline]
+    fn datum(self, index: usize) -> Option<Datum> {
+        assert!(index < self.argument_count());
+        // SAFETY: the index is within the arguments.
+        let argument = unsafe { *(*self.0).args.as_ptr().add(index) };
+        (!argument.isnull).then_some(argument.value)
+    }
 }

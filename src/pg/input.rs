@@ -2,9 +2,10 @@
 
 use pgrx::pg_sys::{self, Datum, Oid};
 
-use super::call::{Call, as_float, as_integer};
+use super::call::Call;
+use super::datum::{Fields, as_float, as_integer};
 use super::error::{Code, Report};
-use super::{numeric, text};
+use super::{numeric, varlena};
 use crate::stats::Value;
 
 /// A type that can be scored.
@@ -63,7 +64,7 @@ impl Input {
             Self::Real => f64::from(f32::from_bits(datum.value() as u32)).into(),
             Self::Double => as_float(datum).into(),
             // SAFETY: as promised.
-            Self::Numeric => numeric::decode(unsafe { text::varlena_bytes(datum) }),
+            Self::Numeric => numeric::decode(unsafe { varlena::contents(datum) }),
             // SAFETY: as promised.
             Self::Interval => seconds(unsafe { datum.cast_mut_ptr::<pg_sys::Interval>().read_unaligned() }),
         }

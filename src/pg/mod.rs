@@ -2,9 +2,9 @@
 
 mod aggregate;
 pub mod arguments;
-pub mod bag;
+pub mod array;
 pub mod call;
-pub mod column;
+pub mod datum;
 pub mod error;
 pub mod guard;
 pub mod input;
@@ -17,19 +17,15 @@ pub mod query;
 pub mod record;
 mod reserve;
 pub mod settings;
-pub mod shared_files;
 pub mod slot;
 pub mod subtransaction;
-pub mod tape;
-mod temp_file;
 pub mod text;
 pub mod time_zone;
+pub mod varlena;
 pub mod window_api;
 
 /// Registers what the library needs once per process.
 pub fn init() {
     reserve::init();
     settings::init();
-    temp_file::init();
-    shared_files::init();
 }

@@ -6,7 +6,7 @@ use std::ffi::{CStr, c_char, c_int};
 
 use pgrx::pg_sys::{self, Datum, DestReceiver, Oid, TupleTableSlot};
 
-use super::call::{as_boolean, as_float, as_integer, float_datum};
+use super::datum::{Fields, float_datum};
 use super::guard::{self, import};
 use super::memory::{Memory, Scratch};
 use super::slot::{Columns, Slot};
@@ -99,35 +99,6 @@ fn to_the_end(mut visit: impl FnMut(Row)) -> impl FnMut(Row) -> bool {
     }
 }
 
-/// Runs `work` with only the system's names visible. It is for our own SQL; users' views may need their path.
-pub fn with_system_path<T>(work: impl FnOnce() -> T) -> T {
-    with_settings(&[(c"search_path", "pg_catalog, pg_temp")], work)
-}
-
-/// Runs `work` with some settings changed, and then undoes those and any that it changed itself.
-pub fn with_settings<T>(settings: &[(&CStr, &str)], work: impl FnOnce() -> T) -> T {
-    use pg_sys::{GucAction::GUC_ACTION_SAVE, GucContext::PGC_USERSET, GucSource::PGC_S_SESSION};
-    // SAFETY: this is how maintenance commands do it. An error restores the settings with the transaction.
-    unsafe {
-        let level = pg_sys::NewGUCNestLevel();
-        for (name, value) in settings {
-            pg_sys::set_config_option(
-                name.as_ptr(),
-                text::to_server(value).as_ptr(),
-                PGC_USERSET,
-                PGC_S_SESSION,
-                GUC_ACTION_SAVE,
-                true,
-                0,
-                false,
-            );
-        }
-        let result = work();
-        pg_sys::AtEOXact_GUC(false, level);
-        result
-    }
-}
-
 /// Runs read-only queries as a new statement would, seeing what was committed while this one waited for a lock.
 pub fn with_latest_snapshot(work: impl FnOnce()) {
     // SAFETY: an error pops the snapshot with the transaction.
@@ -145,35 +116,21 @@ pub fn quote(name: &str) -> String {
     text::from_server(unsafe { CStr::from_ptr(pg_sys::quote_identifier(name.as_ptr())) }.to_bytes())
 }
 
-/// A result row. The typed accessors trust the query's text.
+/// A result row.
 #[derive(Clone, Copy)]
 pub struct Row<'a>(Columns<'a>, pg_sys::TupleDesc);
 
-impl Row<'_> {
+impl Fields for Row<'_> {
     #[inline]
-    pub fn datum(self, index: usize) -> Option<Datum> {
+    fn datum(self, index: usize) -> Option<Datum> {
         self.0.get(index)
     }
+}
 
-    #[inline]
-    pub fn float(self, index: usize) -> Option<f64> {
-        self.datum(index).map(as_float)
-    }
-
-    #[inline]
-    pub fn integer(self, index: usize) -> Option<i64> {
-        self.datum(index).map(as_integer)
-    }
-
+impl Row<'_> {
     #[inline]
     pub fn is_true(self, index: usize) -> bool {
-        self.datum(index).is_some_and(as_boolean)
-    }
-
-    /// The contents of a value of variable length.
-    pub fn bytes(&self, index: usize) -> Option<&[u8]> {
-        // SAFETY: the query gives such a type in this column.
-        self.datum(index).map(|datum| unsafe { text::varlena_bytes(datum) })
+        self.boolean(index) == Some(true)
     }
 
     /// The row's values, to use after the query has ended.

@@ -1,8 +1,11 @@
-//! Configuration parameters.
+//! Configuration parameters: our own, and changing PostgreSQL's for a while.
 
+use std::ffi::CStr;
 use std::time::Duration;
 
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};
+
+use super::text;
 
 static MAX_FRAME_KILOBYTES: GucSetting<i32> = GucSetting::<i32>::new(1024 * 1024);
 static ENABLE_SCAN: GucSetting<bool> = GucSetting::<bool>::new(true);
@@ -56,4 +59,33 @@ pub fn scan_is_enabled() -> bool {
 
 pub fn progress_interval() -> Option<Duration> {
     Some(Duration::from_millis(PROGRESS_MILLISECONDS.get() as u64)).filter(|interval| !interval.is_zero())
+}
+
+/// Runs `work` with only the system's names visible. It is for our own SQL; users' views may need their path.
+pub fn with_system_path<T>(work: impl FnOnce() -> T) -> T {
+    with(&[(c"search_path", "pg_catalog, pg_temp")], work)
+}
+
+/// Runs `work` with some settings changed, and then undoes those and any that it changed itself.
+pub fn with<T>(settings: &[(&CStr, &str)], work: impl FnOnce() -> T) -> T {
+    use pg_sys::{GucAction::GUC_ACTION_SAVE, GucContext::PGC_USERSET, GucSource::PGC_S_SESSION};
+    // SAFETY: this is how maintenance commands do it. An error restores the settings with the transaction.
+    unsafe {
+        let level = pg_sys::NewGUCNestLevel();
+        for (name, value) in settings {
+            pg_sys::set_config_option(
+                name.as_ptr(),
+                text::to_server(value).as_ptr(),
+                PGC_USERSET,
+                PGC_S_SESSION,
+                GUC_ACTION_SAVE,
+                true,
+                0,
+                false,
+            );
+        }
+        let result = work();
+        pg_sys::AtEOXact_GUC(false, level);
+        result
+    }
 }

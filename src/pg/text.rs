@@ -4,50 +4,9 @@ use std::ffi::{CStr, CString, c_char};
 
 use pgrx::pg_sys::{self, Datum};
 
-use super::guard::import;
-use super::memory::{Buffer, Memory};
+use super::varlena;
 
-/// The contents of the `jsonb` value `{}`: a header word, and no entries.
-pub static EMPTY_JSON_OBJECT: [u8; 4] = pg_sys::JB_FOBJECT.to_ne_bytes();
 const UTF8: i32 = pg_sys::pg_enc::PG_UTF8 as i32;
-
-/// The contents of a variable-length datum, valid until the current memory context is reset.
-///
-/// # Safety
-/// `datum` must be a non-NULL value of a variable-length type.
-#[inline]
-pub unsafe fn varlena_bytes<'a>(datum: Datum) -> &'a [u8] {
-    let mut pointer = datum.cast_mut_ptr::<pg_sys::varlena>();
-    // SAFETY: as promised. Plain values, nearly all of them, skip the call.
-    unsafe {
-        if pgrx::varatt_is_1b_e(pointer) || !(pgrx::varatt_is_1b(pointer) || pgrx::varatt_is_4b_u(pointer)) {
-            pointer = pg_sys::pg_detoast_datum_packed(pointer);
-        }
-        pgrx::varlena_to_byte_slice(pointer)
-    }
-}
-
-/// A new `bytea` or `text` datum in the current memory context.
-pub fn varlena_datum(bytes: &[u8]) -> Datum {
-    varlena_datum_of(&[bytes])
-}
-
-/// As [`varlena_datum`], for contents that come in pieces.
-#[inline]
-pub fn varlena_datum_of(pieces: &[&[u8]]) -> Datum {
-    import! { fn palloc(size: usize) -> *mut u8; }
-    let size = pg_sys::VARHDRSZ + pieces.iter().map(|piece| piece.len()).sum::<usize>();
-    // SAFETY: the block has room for the header and the pieces. palloc refuses a size that the header cannot hold.
-    unsafe {
-        let block = palloc(size);
-        pgrx::set_varsize_4b(block.cast(), size as i32);
-        pieces.iter().fold(block.add(pg_sys::VARHDRSZ), |next, piece| {
-            next.copy_from_nonoverlapping(piece.as_ptr(), piece.len());
-            next.add(piece.len())
-        });
-        block.into()
-    }
-}
 
 pub fn from_server(bytes: &[u8]) -> String {
     if bytes.is_ascii() {
@@ -92,22 +51,5 @@ pub fn rounded(x: f64) -> String {
 
 /// A new `text` datum.
 pub fn datum(text: &str) -> Datum {
-    varlena_datum(to_server(text).as_bytes())
-}
-
-/// The bytes of a whole variable-length datum with the given contents.
-pub fn varlena_in(memory: Memory, contents: &[u8]) -> Buffer<u8> {
-    let mut datum = memory.collect([0; pg_sys::VARHDRSZ]);
-    datum.extend_from_slice(contents);
-    // SAFETY: the buffer starts with room for the header, and is aligned as all of a context's blocks are.
-    unsafe { pgrx::set_varsize_4b(datum.as_mut_ptr().cast(), datum.len() as i32) };
-    datum
-}
-
-/// A new `text[]` datum.
-pub fn array<'a>(texts: impl Iterator<Item = &'a str>) -> Datum {
-    let mut elements: Vec<_> = texts.map(datum).collect();
-    let (count, alignment) = (elements.len() as i32, pg_sys::TYPALIGN_INT as _);
-    // SAFETY: the elements are text.
-    unsafe { pg_sys::construct_array(elements.as_mut_ptr(), count, pg_sys::TEXTOID, -1, false, alignment) }.into()
+    varlena::datum(to_server(text).as_bytes())
 }

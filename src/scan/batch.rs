@@ -3,12 +3,12 @@
 use super::groups::Groups;
 use super::layout::{Layout, Score};
 use super::records::Codec;
-use crate::pg::bag::{self, Bag, Store};
 use crate::pg::guard::allow_cancel;
 use crate::pg::memory::{Buffer, Memory, OwnedMemory, Scratch};
 use crate::pg::settings;
 use crate::pg::slot::{Columns, ColumnsMut};
-use crate::pg::tape::{Readers, Tape, TapeReader};
+use crate::spill::bag::{self, Bag, Store};
+use crate::spill::tape::{Readers, Tape, TapeReader};
 use crate::stats::{Fit, Method, Moments, Rules, Selector};
 
 /// Half of `work_mem` is for groups. The rest is shared by rows, values for medians, and finding those medians.

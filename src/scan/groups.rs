@@ -10,7 +10,7 @@ use super::layout::{Column, Layout};
 use crate::pg::guard::import;
 use crate::pg::memory::{Buffer, Memory};
 use crate::pg::slot::{Columns, ColumnsMut};
-use crate::pg::text::varlena_bytes;
+use crate::pg::varlena;
 
 import! {
     fn FunctionCall1Coll(function: *mut FmgrInfo, collation: Oid, value: Datum) -> Datum;
@@ -118,7 +118,7 @@ impl Groups {
                 (None, _) => hasher.write_u64(u64::MAX / 3),
                 (Some(value), Comparison::Bits(mask)) => hasher.write_u64(value.value() as u64 & mask),
                 // SAFETY: the value has the key's type, which is text.
-                (Some(value), Comparison::Bytes) => hasher.write(unsafe { varlena_bytes(value) }),
+                (Some(value), Comparison::Bytes) => hasher.write(unsafe { varlena::contents(value) }),
                 (Some(value), &Comparison::Operator { hash, collation, .. }) => {
                     // SAFETY: the function is the hash function of the key's type.
                     hasher.write_u64(u64::from(unsafe { FunctionCall1Coll(hash, collation, value) }.value() as u32));
@@ -168,7 +168,7 @@ impl Comparison {
         unsafe {
             match *self {
                 Self::Bits(mask) => (left.value() ^ right.value()) as u64 & mask == 0,
-                Self::Bytes => varlena_bytes(left) == varlena_bytes(right),
+                Self::Bytes => varlena::contents(left) == varlena::contents(right),
                 Self::Operator { equal, collation, .. } => {
                     FunctionCall2Coll(equal, collation, left, right).value() != 0
                 }

@@ -6,7 +6,7 @@ use pgrx::pg_sys::{self, List};
 use serde::{Deserialize, Serialize};
 
 use crate::pg::input::Input;
-use crate::pg::{nodes, text};
+use crate::pg::{nodes, varlena};
 use crate::stats::Method;
 
 /// The node's scan tuple is its columns followed by its scores.
@@ -48,7 +48,7 @@ pub struct Score {
 impl Layout {
     /// As one constant, which survives the copying of cached plans and the journey to workers.
     pub fn to_list(&self) -> *mut List {
-        let json = text::varlena_datum(&serde_json::to_vec(self).expect("plain data"));
+        let json = varlena::datum(&serde_json::to_vec(self).expect("plain data"));
         // SAFETY: the datum is a bytea.
         unsafe { nodes::list([pg_sys::makeConst(pg_sys::BYTEAOID, -1, pg_sys::Oid::INVALID, -1, json, false, false)]) }
     }
@@ -58,7 +58,7 @@ impl Layout {
     pub unsafe fn from_list(list: *mut List) -> Self {
         // SAFETY: as promised.
         let json =
-            unsafe { nodes::items::<pg_sys::Const>(list).map(|json| text::varlena_bytes((*json).constvalue)) }.next();
+            unsafe { nodes::items::<pg_sys::Const>(list).map(|json| varlena::contents((*json).constvalue)) }.next();
         json.and_then(|json| serde_json::from_slice(json).ok()).expect("the planner's layout")
     }
 }

@@ -16,7 +16,9 @@ mod team;
 
 use std::ffi::CStr;
 
-use crate::pg::call::sql_functions;
+use pgrx::pg_sys::Datum;
+
+use crate::pg::call::{Call, sql_functions};
 
 const NAME: &CStr = c"zscore";
 
@@ -25,10 +27,10 @@ pub fn init() {
     paths::init();
 }
 
-sql_functions! {
+sql_functions!(
     /// The window functions' planner support. It answers nothing: being called loads the library,
     /// and so installs the planner hook in time for a connection's first query.
-    fn zscore_window_support(_call) {
-        Some(pgrx::pg_sys::Datum::null())
+    fn zscore_window_support(_call: Call) -> Option<Datum> {
+        Some(Datum::null())
     }
-}
+);

@@ -16,8 +16,9 @@ use super::{NAME, explain};
 use crate::pg::guard::{entry, guarded, import};
 use crate::pg::memory::{Buffer, Memory};
 use crate::pg::nodes::{self, Static, items};
+use crate::pg::progress;
 use crate::pg::slot::{ColumnsMut, Slot};
-use crate::pg::{progress, shared_files};
+use crate::spill::shared_files;
 use crate::stats::Rules;
 use crate::window;
 

@@ -9,7 +9,7 @@ use pgrx::pg_sys::Datum;
 use super::layout::Column;
 use crate::pg::memory::{Buffer, Memory};
 use crate::pg::slot::{Columns, ColumnsMut};
-use crate::pg::tape::{Tape, TapeReader};
+use crate::spill::tape::{Tape, TapeReader};
 
 /// The header's low half is the caller's tag, and the rest is the record's length in words.
 const HAS_NULLS: u64 = 1 << 63;

@@ -5,11 +5,11 @@ use super::layout::Layout;
 use super::records::Codec;
 use super::sorter::Sorter;
 use super::team::{Notice, Team};
-use crate::pg::call::float_datum;
+use crate::pg::datum::float_datum;
 use crate::pg::error::{Code, Report};
 use crate::pg::memory::{Buffer, Memory, OwnedMemory, Scratch};
 use crate::pg::slot::ColumnsMut;
-use crate::pg::tape::{Readers, Tape, TapeReader};
+use crate::spill::tape::{Readers, Tape, TapeReader};
 use crate::stats::Rules;
 
 /// What a run needs from the plan node around it.

@@ -6,7 +6,7 @@ use bytemuck::Zeroable;
 use pgrx::pg_sys;
 
 use crate::pg::guard::import;
-use crate::pg::tape::TapeHandle;
+use crate::spill::tape::TapeHandle;
 
 /// Room for storage/barrier.h's `Barrier`, which takes 36 bytes in every supported version.
 #[repr(C)]

@@ -1,6 +1,7 @@
 //! The `group_by` option.
 
-use super::{Column, Role, Source};
+use super::column::{Column, Role};
+use super::relation::Source;
 use crate::pg::arguments::Arguments;
 use crate::pg::options;
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Source;
+use super::arguments::Reader;
 use crate::pg::guard;
 use crate::pg::memory::Memory;
 use crate::pg::window_api::{Exclusion, FrameClause, FrameRows, Window};
@@ -48,13 +48,13 @@ impl MovingFrame {
     }
 
     #[inline]
-    pub(super) fn score_row(&mut self, window: Window, source: Source, rules: &Rules) -> Option<f64> {
+    pub fn score_row(&mut self, window: Window, arguments: &Reader, rules: &Rules) -> Option<f64> {
         let current = window.position();
         if current == 0 {
             self.clear();
         }
         let mut frame = window.frame();
-        self.read_through(window, source, frame.span.end.max(current + 1));
+        self.read_through(window, arguments, frame.span.end.max(current + 1));
         frame.span.end = frame.span.end.min(self.rows.end());
         let x = self.rows.get(current);
         let fit = self.fit(&frame, if frame.span.contains(&current) { x } else { Value::NULL }, rules);
@@ -85,12 +85,12 @@ impl MovingFrame {
     }
 
     #[inline]
-    fn read_through(&mut self, window: Window, source: Source, mut end: u64) {
+    fn read_through(&mut self, window: Window, arguments: &Reader, mut end: u64) {
         if self.has_spilled && end > self.rows.end().max(window.position() + 1) {
             end = end.saturating_add(READ_AHEAD);
         }
         while self.rows.end() < end {
-            let Some(x) = source.read(window, self.rows.end()) else { break };
+            let Some(x) = arguments.x(window, self.rows.end()) else { break };
             self.rows.push(x);
         }
     }

@@ -3,8 +3,9 @@
 use pgrx::pg_sys::{Datum, INTERVALOID, TEXTOID};
 
 use super::tables::Tables;
-use super::void;
+use crate::monitor::calendar;
 use crate::pg::call::{Call, sql_functions};
+use crate::pg::datum::{Fields, void};
 use crate::pg::error::{Code, Report};
 use crate::pg::query::Parameters;
 use crate::pg::{options, text, time_zone};
@@ -27,10 +28,10 @@ const UNHEALTHY: &str = "
     SELECT 'no check has been added' WHERE $1 IS NOT NULL AND NOT EXISTS (TABLE @.zscore_checks)
     ORDER BY 1 LIMIT $2";
 
-sql_functions! {
+sql_functions!(
     /// `zscore_assert_checks(max_age)`
-    fn zscore_assert_checks(call) {
-        call.datum(0).map(|max_age| super::definitions::before(0, "max_age", max_age));
+    fn zscore_assert_checks(call: Call) -> Option<Datum> {
+        call.datum(0).map(|max_age| calendar::before(0, "max_age", max_age));
         let problems = Tables::with(|tables| {
             let (mut parameters, mut problems) = (Parameters::default(), open_incidents(tables, None, LISTED));
             parameters.bind(INTERVALOID, call.datum(0));
@@ -45,15 +46,15 @@ sql_functions! {
     }
 
     /// `zscore_dismiss(incident_id)`
-    fn zscore_dismiss(call) {
+    fn zscore_dismiss(call: Call) -> Option<Datum> {
         answer(call, "dismissed")
     }
 
     /// `zscore_accept(incident_id)`
-    fn zscore_accept(call) {
+    fn zscore_accept(call: Call) -> Option<Datum> {
         answer(call, "accepted")
     }
-}
+);
 
 /// A line for each open incident of one check or of all, and one more if there are over `most`.
 pub fn open_incidents(tables: &Tables, check: Option<&str>, most: i64) -> Vec<String> {

@@ -2,17 +2,19 @@
 
 use pgrx::pg_sys::{self, Datum, FLOAT8OID, INT8OID, INTERVALOID, TEXTARRAYOID};
 
-use super::incidents::Review;
+use super::review::Review;
 use super::tables::Tables;
-use super::{trust, void};
-use crate::monitor::calendar::checked_instant;
-use crate::monitor::walk::Walk;
+use super::trust;
+use crate::monitor::calendar::before;
+use crate::monitor::extract::Extract;
+use crate::monitor::walk;
 use crate::monitor::watch::{Subject, Watch};
 use crate::pg::arguments::Arguments;
 use crate::pg::call::{Call, sql_functions};
+use crate::pg::datum::{Fields, void};
 use crate::pg::error::{Code, Report};
 use crate::pg::query::{self, Parameters};
-use crate::pg::{options, text};
+use crate::pg::{array, options, settings, text};
 use crate::source::Source;
 
 const MAX_NAME_BYTES: usize = 200;
@@ -38,9 +40,9 @@ const CLOSE_SUPERSEDED: &str = "
     UPDATE @.zscore_incidents i SET state = CASE state WHEN 'open' THEN 'closed' ELSE state END, is_ongoing = false
     FROM @.zscore_checks c WHERE c.name = $1 AND i.check_name = $1 AND i.revision < c.revision AND i.is_ongoing";
 
-sql_functions! {
+sql_functions!(
     /// `zscore_add_check(name, source, time_column, ..., delay)`
-    fn zscore_add_check(call) {
+    fn zscore_add_check(call: Call) -> Option<Datum> {
         let mut arguments = Arguments::new(call);
         let name = options::required("name", arguments.text()).trim().to_owned();
         if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
@@ -50,7 +52,11 @@ sql_functions! {
             // SAFETY: a plain read.
             let check = Check::read(call, &mut arguments, unsafe { pg_sys::GetCurrentTransactionStartTimestamp() });
             if check.source.is_temporary {
-                Report::new(Code::ERRCODE_WRONG_OBJECT_TYPE, format!("source {} is temporary, so a later run would not find it", check.source.name)).raise();
+                Report::new(
+                    Code::ERRCODE_WRONG_OBJECT_TYPE,
+                    format!("source {} is temporary, so a later run would not find it", check.source.name),
+                )
+                .raise();
             }
             // Whatever would go wrong tonight goes wrong now.
             let mut review = Review::new(&check.watch, check.until, None, None);
@@ -62,10 +68,13 @@ sql_functions! {
             }
             parameters.bind(pg_sys::TEXTOID, subject.value.as_ref().map(|column| text::datum(&column.name)));
             parameters.bind(INTERVALOID, call.datum(5));
-            parameters.bind(TEXTARRAYOID, text::array(subject.grouping.0.iter().map(|column| column.name.as_str())));
+            parameters
+                .bind(TEXTARRAYOID, array::of_texts(subject.grouping.0.iter().map(|column| column.name.as_str())));
             parameters.text(subject.direction.name());
             parameters.text(&subject.calendar.zone.name());
-            for (index, type_id) in (9..).zip([FLOAT8OID, INT8OID, pg_sys::TEXTOID, INT8OID, FLOAT8OID, INT8OID, INTERVALOID]) {
+            for (index, type_id) in
+                (9..).zip([FLOAT8OID, INT8OID, pg_sys::TEXTOID, INT8OID, FLOAT8OID, INT8OID, INTERVALOID])
+            {
                 parameters.bind(type_id, call.datum(index));
             }
             tables.execute(SAVE, &parameters);
@@ -75,7 +84,7 @@ sql_functions! {
     }
 
     /// `zscore_drop_check(name)`
-    fn zscore_drop_check(call) {
+    fn zscore_drop_check(call: Call) -> Option<Datum> {
         let name = options::required("name", Arguments::new(call).text());
         Tables::with(|tables| {
             let mut parameters = Parameters::default();
@@ -84,7 +93,7 @@ sql_functions! {
         });
         void()
     }
-}
+);
 
 /// A check's series, at one moment.
 pub struct Check {
@@ -108,25 +117,16 @@ impl Check {
     }
 
     pub fn walk(&self, call: Call, review: &mut Review) {
-        let walk = Walk { source: &self.source, watch: &self.watch, since: Some(review.since()), until: self.until };
+        let extract =
+            Extract { source: &self.source, watch: &self.watch, since: Some(review.since()), until: self.until };
         // Group keys are compared from run to run, so they must not depend on the connection that runs the check.
         let zone = self.watch.subject.calendar.zone.name();
-        let settings = [(c"timezone", zone.as_str()), (c"intervalstyle", "postgres"), (c"extra_float_digits", "1")];
+        let fixed = [(c"timezone", zone.as_str()), (c"intervalstyle", "postgres"), (c"extra_float_digits", "1")];
         trust::reading(&self.source, || {
-            query::with_settings(&settings, || query::with_latest_snapshot(|| walk.run(call.result_memory(), review)));
+            settings::with(&fixed, || {
+                query::with_latest_snapshot(|| walk::run(&extract, call.result_memory(), review))
+            });
         });
         review.finish_group();
-    }
-}
-
-/// `instant` less an interval argument, which must not be negative.
-pub fn before(instant: i64, name: &str, interval: Datum) -> i64 {
-    // SAFETY: it takes a timestamptz and an interval.
-    let earlier = unsafe {
-        pgrx::direct_function_call_as_datum(pg_sys::timestamptz_mi_interval, &[Some(instant.into()), Some(interval)])
-    };
-    match earlier.map(crate::pg::call::as_integer) {
-        Some(earlier) if earlier <= instant => checked_instant(&format!("the time less {name}"), earlier),
-        _ => Report::bad_argument(format!("{name} must not be negative")).raise(),
     }
 }

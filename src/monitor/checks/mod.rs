@@ -3,13 +3,7 @@
 mod alerts;
 mod definitions;
 mod incidents;
+mod review;
 mod run;
 mod tables;
 mod trust;
-
-use pgrx::pg_sys::Datum;
-
-/// What a function that returns `void` returns.
-fn void() -> Option<Datum> {
-    Some(Datum::null())
-}

@@ -1,10 +1,11 @@
 //! `zscore_run_checks`.
 
-use pgrx::pg_sys::{INT8OID, TEXTOID};
+use pgrx::pg_sys::{Datum, INT8OID, TEXTOID};
 
 use super::alerts;
 use super::definitions::Check;
-use super::incidents::Review;
+use super::incidents::IncidentLog;
+use super::review::Review;
 use super::tables::Tables;
 use crate::monitor::calendar::checked_instant;
 use crate::pg::arguments::Arguments;
@@ -28,9 +29,9 @@ struct Outcome {
     remark: Option<String>,
 }
 
-sql_functions! {
+sql_functions!(
     /// `zscore_run_checks(names, as_of)`
-    fn zscore_run_checks(call) {
+    fn zscore_run_checks(call: Call) -> Option<Datum> {
         let mut arguments = Arguments::new(call);
         let names = arguments.texts("names", MAX_NAMES);
         let as_of = checked_instant("as_of", options::required("as_of", arguments.integer()));
@@ -44,9 +45,9 @@ sql_functions! {
         });
         None
     }
-}
+);
 
-fn run_and_log(call: Call, tables: &Tables, name: &str, as_of: i64) -> [Option<pgrx::pg_sys::Datum>; 5] {
+fn run_and_log(call: Call, tables: &Tables, name: &str, as_of: i64) -> [Option<Datum>; 5] {
     let (status, outcome) = match subtransaction::attempt(|| run(call, tables, name, as_of)) {
         Ok(outcome) => match alerts::open_incidents(tables, Some(name), 1).join(", ") {
             open if open.is_empty() => ("ok", outcome),
@@ -100,7 +101,8 @@ fn run(call: Call, tables: &Tables, name: &str, as_of: i64) -> Outcome {
     }
 
     let mut review = Review::new(&check.watch, check.until, watched_from, judged_until);
-    review.load(tables, name, revision);
+    let log = IncidentLog { tables, check: name, revision };
+    review.load(&log);
     check.walk(call, &mut review);
     if !review.has_seen_rows {
         if judged_until.is_some() {
@@ -109,7 +111,7 @@ fn run(call: Call, tables: &Tables, name: &str, as_of: i64) -> Outcome {
         }
         return Outcome { remark: Some("no rows to judge yet".into()), ..Outcome::default() };
     }
-    let new_incidents = review.record(tables, name, revision);
+    let new_incidents = review.record(&log);
     parameters.instant(watched_from.unwrap_or(review.record_from));
     parameters.instant(check.until);
     tables.execute("UPDATE @.zscore_checks SET watched_from = $2, judged_until = $3 WHERE name = $1", &parameters);

@@ -1,10 +1,13 @@
 //! The three tables that hold a role's checks: making them, finding them, and running SQL on them.
 
-use super::{trust, void};
-use crate::pg::call::sql_functions;
+use pgrx::pg_sys::Datum;
+
+use super::trust;
+use crate::pg::call::{Call, sql_functions};
+use crate::pg::datum::{Fields, void};
 use crate::pg::error::{Code, Report};
-use crate::pg::query::{self, Parameters, Row, quote};
-use crate::pg::text;
+use crate::pg::query::{Parameters, Row, quote};
+use crate::pg::{settings, text};
 
 const DEFINITION: &str = include_str!("../../../sql/check_tables.sql");
 /// A change to the tables must raise this, and add a migration to `zscore_init`.
@@ -21,9 +24,9 @@ const FIND: &str = "
     LEFT JOIN pg_attrdef d ON d.adrelid = c.oid AND d.adnum = a.attnum
     GROUP BY n.nspname, path.place ORDER BY path.place";
 
-sql_functions! {
+sql_functions!(
     /// `zscore_init(schema)`
-    fn zscore_init(call) {
+    fn zscore_init(call: Call) -> Option<Datum> {
         let Some(given) = call.bytes(0).map(text::from_server) else {
             Report::new(Code::ERRCODE_INVALID_SCHEMA_NAME, "no schema has been selected to create in")
                 .hint("Set search_path, or pass a schema.")
@@ -34,13 +37,15 @@ sql_functions! {
         let exact_or_as_typed = "SELECT nspname::text, ARRAY[nspname]::text FROM pg_namespace
                                  WHERE oid = coalesce((SELECT oid FROM pg_namespace WHERE nspname = $1), (SELECT $1 OFFSET 0)::regnamespace)";
         let mut path = String::new();
-        query::with_system_path(|| parameters.for_each(exact_or_as_typed, |row| (schema, path) = (row.text(0), row.text(1))));
+        settings::with_system_path(|| {
+            parameters.for_each(exact_or_as_typed, |row| (schema, path) = (row.text(0), row.text(1)))
+        });
         if Tables::among(&path).is_none() {
             Tables { schema }.execute(DEFINITION, &Parameters::default());
         }
         void()
     }
-}
+);
 
 pub struct Tables {
     pub schema: String,
@@ -66,7 +71,7 @@ impl Tables {
     fn among(schemas: &str) -> Option<Self> {
         let (mut parameters, mut found) = (Parameters::default(), Vec::new());
         parameters.text(schemas);
-        query::with_system_path(|| {
+        settings::with_system_path(|| {
             parameters.write(FIND, |row| found.push((row.text(0), row.text(1), row.is_true(2), row.text(3))))
         });
         let (schema, other_owner, is_complete, version) =
@@ -101,7 +106,9 @@ impl Tables {
 
     /// Runs SQL in which `@.` stands for the tables' schema.
     pub fn query(&self, sql: &str, parameters: &Parameters, visit: impl FnMut(Row)) {
-        query::with_system_path(|| parameters.write(&sql.replace("@.", &format!("{}.", quote(&self.schema))), visit));
+        settings::with_system_path(|| {
+            parameters.write(&sql.replace("@.", &format!("{}.", quote(&self.schema))), visit)
+        });
     }
 
     pub fn execute(&self, sql: &str, parameters: &Parameters) {

@@ -10,8 +10,8 @@ use pgrx::pg_catalog::pg_proc::PgProc;
 use pgrx::pg_sys::{self, ObjectAccessType, Oid};
 
 use crate::pg::error::{Code, Report};
-use crate::pg::query::{self, Parameters};
-use crate::pg::{guard, text};
+use crate::pg::query::Parameters;
+use crate::pg::{guard, settings, text};
 use crate::source::Source;
 
 /// Whether the source, or anything that it is a view or parent of, belongs to a role that lacks the caller's privileges.
@@ -55,7 +55,7 @@ pub fn without_changing_role<T>(work: impl FnOnce() -> T) -> T {
     unsafe {
         pg_sys::GetUserIdAndSecContext(&mut user, &mut flags);
         pg_sys::SetUserIdAndSecContext(user, flags | pg_sys::SECURITY_RESTRICTED_OPERATION as c_int);
-        let result = query::with_settings(&[], work);
+        let result = settings::with(&[], work);
         pg_sys::SetUserIdAndSecContext(user, flags);
         result
     }
@@ -75,13 +75,13 @@ pub fn reading<T>(source: &Source, work: impl FnOnce() -> T) -> T {
     Parameters::default().for_each(&format!("SELECT FROM {} LIMIT 0", source.quoted), |_| {});
     let (mut parameters, mut is_untrusted) = (Parameters::default(), false);
     parameters.text(&source.quoted);
-    query::with_system_path(|| parameters.write(HAS_UNTRUSTED_OWNER, |row| is_untrusted = row.is_true(0)));
+    settings::with_system_path(|| parameters.write(HAS_UNTRUSTED_OWNER, |row| is_untrusted = row.is_true(0)));
     if !is_untrusted {
         return work();
     }
     REFUSING.set(Refusing::VolatileFunctionsToo);
     // The hooks are in this process only.
-    query::with_settings(&[(c"max_parallel_workers_per_gather", "0")], work)
+    settings::with(&[(c"max_parallel_workers_per_gather", "0")], work)
 }
 
 /// They stay installed, because another library may have chained its own to them meanwhile.

@@ -4,7 +4,7 @@ use super::{Expectation, Settings};
 use crate::stats::{Fit, Rules};
 
 /// A computed metric can be off by this share of its size through rounding alone.
-const ROUNDING_NOISE: f64 = 1e-9;
+pub const ROUNDING_NOISE: f64 = 1e-9;
 
 /// A scale on which a quantity's noise is about as large at any level.
 #[derive(Clone, Copy, PartialEq)]

@@ -1,7 +1,7 @@
 //! A metric of each time bucket. Flagged buckets are never learned, so an outage cannot become normal.
 
 use super::band::{Band, Side, Transform};
-use super::forecast::{Forecast, Noise};
+use super::forecast::{self, Forecast, Noise};
 use super::trailing::Trailing;
 use super::{Settings, Status, Verdict};
 use crate::stats::{Direction, Host, Threshold};
@@ -58,6 +58,13 @@ pub enum Lesson {
     Accept,
 }
 
+impl Settings {
+    /// The learned buckets before a given one that can affect its verdict.
+    pub fn bucket_reach(&self) -> usize {
+        (2 * self.history + forecast::recent_len(self)).max(self.min_rows)
+    }
+}
+
 pub struct BucketDetector<H: Host> {
     settings: Settings,
     quantity: Quantity,
@@ -86,11 +93,6 @@ impl<H: Host> BucketDetector<H> {
             accepted_run: 0,
             unwatched_run: 0,
         }
-    }
-
-    /// The learned buckets before a given one that can affect its verdict.
-    pub fn reach(settings: &Settings) -> usize {
-        (2 * settings.history + Forecast::<H>::recent_len(settings)).max(settings.min_rows)
     }
 
     pub fn judge(&mut self, bucket: Bucket, lesson: Lesson) -> Verdict {

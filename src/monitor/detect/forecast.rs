@@ -22,6 +22,11 @@ pub struct Noise {
     pub weight: f64,
 }
 
+/// How many errors the correction averages.
+pub fn recent_len(settings: &Settings) -> usize {
+    settings.history.div_ceil(4)
+}
+
 /// The usual value for the time of day or week, corrected by how far off that has been lately.
 ///
 /// The correction follows growth, which a seasonal average always lags behind.
@@ -49,16 +54,12 @@ impl<H: Host> Forecast<H> {
             slots,
             per_slot: (settings.history / settings.slots).clamp(1, MOST_PER_SLOT),
             warm_up: Some(Vec::new_in(host)),
-            recent: Trailing::new(host, Self::recent_len(settings)),
-            recent_sizes: grows_in_proportion.then(|| Trailing::new(host, Self::recent_len(settings))),
+            recent: Trailing::new(host, recent_len(settings)),
+            recent_sizes: grows_in_proportion.then(|| Trailing::new(host, recent_len(settings))),
             errors: trailing(),
             sampling: trailing(),
             weights: trailing(),
         }
-    }
-
-    pub fn recent_len(settings: &Settings) -> usize {
-        settings.history.div_ceil(4)
     }
 
     /// Whether there are errors to take a spread from, and `wanted` values in the slot or as many as it holds.

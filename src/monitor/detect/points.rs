@@ -2,7 +2,7 @@
 
 use allocator_api2::vec::Vec;
 
-use super::band::Band;
+use super::band::{Band, ROUNDING_NOISE};
 use super::trailing::{Trailing, TrailingMax};
 use super::{Settings, Status, Verdict};
 use crate::stats::{Host, Rows, SlidingMedian};
@@ -15,6 +15,13 @@ const SHIFT: [&str; 2] = ["shift: most of the last 25 points are low", "shift: m
 const WARM_UP_RUNS: usize = 4;
 /// An outlier is learned as at most this many times as far out as its bound, so one glitch cannot hide the next fault.
 const MOST_GROWTH: f64 = 2.0;
+
+impl Settings {
+    /// The raw points before a given one that can affect its verdict.
+    pub fn point_reach(&self) -> usize {
+        2 * self.history + RUN as usize
+    }
+}
 
 pub struct PointDetector<H: Host> {
     settings: Settings,
@@ -43,11 +50,6 @@ impl<H: Host> PointDetector<H> {
         }
     }
 
-    /// The points before a given one that can affect its verdict.
-    pub fn reach(settings: &Settings) -> usize {
-        2 * settings.history + RUN as usize
-    }
-
     pub fn judge(&mut self, value: Option<f64>, slot: usize) -> Verdict {
         let settings = self.settings;
         let Some(value) = value.filter(|value| value.is_finite()) else {
@@ -62,7 +64,7 @@ impl<H: Host> PointDetector<H> {
             settings.min_rows.max(WARM_UP_RUNS * RUN as usize).min(settings.history),
             &Settings {
                 // The shift is a difference, so its rounding noise comes from the values' size.
-                min_spread: settings.min_spread.max(1e-9 * usual.abs()),
+                min_spread: settings.min_spread.max(ROUNDING_NOISE * usual.abs()),
                 ..settings
             },
         );

@@ -10,9 +10,9 @@ use std::fs;
 use bytemuck::{Pod, Zeroable};
 use pgrx::pg_sys::{self, Oid};
 
-use super::guard;
-use super::memory::Memory;
 use super::temp_file::TempFile;
+use crate::pg::guard;
+use crate::pg::memory::Memory;
 
 thread_local! {
     static LAST_SERIAL: Cell<u64> = const { Cell::new(0) };

@@ -1,11 +1,11 @@
 //! One sequence of values, to be fitted as a whole and then scored in order.
 
-use super::memory::Memory;
 use super::tape::{Readers, Tape, TapeReader};
+use crate::pg::memory::Memory;
 use crate::stats::{Fit, Method, Moments, Selector, Value, Values};
 
 /// Holds its values within a budget, and spills the rest.
-pub struct Column {
+pub struct Sequence {
     method: Method,
     moments: Moments,
     stored: Stored,
@@ -18,7 +18,7 @@ struct Stored {
     finite: u64,
 }
 
-impl Column {
+impl Sequence {
     pub fn new(memory: Memory, method: Method, budget_bytes: usize) -> Self {
         let budget = budget_bytes / 2;
         let tape = Tape::new(memory, budget, Readers::ThisProcess);
@@ -60,7 +60,7 @@ impl Column {
     }
 }
 
-/// A column's fit for each value of the `population` option, which can change from row to row.
+/// A sequence's fit for each value of the `population` option, which can change from row to row.
 #[derive(Default)]
 pub struct Fitted {
     sample: Fit,

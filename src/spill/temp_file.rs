@@ -9,9 +9,9 @@ use std::io;
 
 use pgrx::pg_sys;
 
-use super::error::{Code, Report};
-use super::memory::Memory;
-use super::{guard, progress};
+use crate::pg::error::{Code, Report};
+use crate::pg::memory::Memory;
+use crate::pg::{guard, progress};
 
 use pg_sys::WaitEventIO::{WAIT_EVENT_BUFFILE_READ, WAIT_EVENT_BUFFILE_WRITE};
 

@@ -2,10 +2,10 @@
 
 use bytemuck::{Pod, Zeroable, cast_slice};
 
-use super::guard;
-use super::memory::{Buffer, Memory};
 use super::shared_files::SharedName;
 use super::tape::{BLOCK_WORDS, Readers, Tape, TapeHandle};
+use crate::pg::guard;
+use crate::pg::memory::{Buffer, Memory};
 use crate::stats::{Value, Values};
 
 /// Fewer values than this are not worth a read of their own, so they stay in memory whatever the budget.

@@ -2,10 +2,10 @@
 
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 
-use super::guard;
-use super::memory::{Buffer, Memory};
 use super::shared_files::SharedName;
 use super::temp_file::TempFile;
+use crate::pg::guard;
+use crate::pg::memory::{Buffer, Memory};
 use crate::stats::Value;
 
 /// The words moved per system call once a tape is on disk: few calls, yet it stays in the CPU's cache.

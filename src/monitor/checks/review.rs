@@ -1,0 +1,190 @@
+//! Compares what a run finds with the incidents on record.
+
+use std::collections::HashMap;
+
+use super::incidents::{Change, Episode, IncidentLog, Recorded};
+use crate::monitor::detect::{Incidents, Lesson, Status};
+use crate::monitor::metric::Metric;
+use crate::monitor::walk::{Listener, Point};
+use crate::monitor::watch::Watch;
+use crate::pg::error::{Code, Report};
+
+/// How many buckets before the last run are judged again, for late rows.
+const REJUDGED_BUCKETS: i64 = 3;
+/// How far back the incidents of a metric without buckets are looked for, in its `bucket` option.
+const VALUE_LOOKBACK: i64 = 90;
+const MAX_CHANGES: usize = 100_000;
+
+/// The group being read.
+struct Group {
+    key: Vec<u8>,
+    recorded: Vec<Recorded>,
+    numbering: Incidents,
+    incident: i64,
+    episodes: Vec<Episode>,
+    normal_since_flag: u64,
+}
+
+pub struct Review<'a> {
+    watch: &'a Watch,
+    /// Points from here on are new.
+    new_from: i64,
+    /// Verdicts before here are final.
+    rejudge_from: i64,
+    /// An episode that ended before here is not recorded.
+    pub record_from: i64,
+    recorded: HashMap<Vec<u8>, Vec<Recorded>>,
+    group: Option<Group>,
+    changes: Vec<Change>,
+    pub has_seen_rows: bool,
+    pub new_points: i64,
+}
+
+impl<'a> Review<'a> {
+    /// A first run looks at the last bucket only.
+    pub fn new(watch: &'a Watch, until: i64, watched_from: Option<i64>, judged_until: Option<i64>) -> Self {
+        let new_from = judged_until.unwrap_or_else(|| watch.buckets_before(until, 1));
+        let rejudge_from = watch.buckets_before(new_from, REJUDGED_BUCKETS);
+        let record_from = watched_from.unwrap_or(new_from).max(rejudge_from);
+        let (recorded, changes) = Default::default();
+        Self {
+            watch,
+            new_from,
+            rejudge_from,
+            record_from,
+            recorded,
+            group: None,
+            changes,
+            has_seen_rows: false,
+            new_points: 0,
+        }
+    }
+
+    pub fn load(&mut self, log: &IncidentLog) {
+        self.recorded = log.load(self.history_start(), self.rejudge_from);
+    }
+
+    /// Where the series must start for every group to have a full history outside its incidents.
+    pub fn since(&self) -> i64 {
+        let (start, bucket) = (self.history_start(), self.watch.subject.calendar.width.length());
+        let lost = |incidents: &Vec<Recorded>| {
+            let unlearned = incidents.iter().rev().filter(|incident| self.lesson_of(incident) == Lesson::Ignore);
+            unlearned.fold(0, |lost, incident| {
+                if incident.last < start - lost { lost } else { lost + incident.last - incident.start + bucket }
+            })
+        };
+        self.rejudge_from - self.recorded.values().map(lost).max().unwrap_or(0)
+    }
+
+    fn history_start(&self) -> i64 {
+        let buckets = if self.is_bucketed() { self.watch.history_buckets() } else { VALUE_LOOKBACK };
+        self.watch.buckets_before(self.rejudge_from, buckets)
+    }
+
+    fn is_bucketed(&self) -> bool {
+        self.watch.subject.metric != Metric::Value
+    }
+
+    /// Accepting an incident that had already ended says nothing about the level since.
+    fn lesson_of(&self, incident: &Recorded) -> Lesson {
+        match incident {
+            _ if !self.is_bucketed() => Lesson::None,
+            Recorded { is_accepted: true, is_ongoing: true, .. } => Lesson::Accept,
+            Recorded { is_retracted: false, .. } if incident.start < self.rejudge_from => Lesson::Ignore,
+            _ => Lesson::None,
+        }
+    }
+
+    pub fn finish_group(&mut self) {
+        let Some(Group { key, recorded, mut episodes, normal_since_flag, .. }) = self.group.take() else { return };
+        if let Some(last) = episodes.last_mut() {
+            // A raw value is flagged only while it sets records, so one quiet point proves little.
+            last.is_ongoing = normal_since_flag <= if self.is_bucketed() { 0 } else { self.watch.merge_gap };
+        }
+        let overlaps = |incident: &Recorded, episode: &Episode| {
+            episode.first.time <= incident.last && incident.start <= episode.last
+        };
+        for (index, incident) in recorded.iter().enumerate().filter(|(_, incident)| !incident.is_accepted) {
+            let mut matches = episodes.iter().filter(|episode| overlaps(incident, episode));
+            let found = matches
+                .clone()
+                .next()
+                .zip(matches.next_back())
+                .map(|(first, last)| Episode { first: first.first, ..*last });
+            let is_unsettled = incident.is_ongoing || incident.last >= self.rejudge_from;
+            // When late rows join two incidents, the later one carries on.
+            let is_joined = |episode: &Episode| recorded[index + 1..].iter().any(|later| overlaps(later, episode));
+            self.changes.extend(match found {
+                Some(episode) if is_joined(&episode) => incident.is_ongoing.then_some(Change::End(*incident)),
+                Some(episode) => {
+                    (is_unsettled || episode.last >= self.rejudge_from).then_some(Change::Update(*incident, episode))
+                }
+                None if incident.is_retracted || !is_unsettled => None,
+                None if incident.start >= self.rejudge_from => Some(Change::Retract(*incident)),
+                None => Some(Change::End(*incident)),
+            });
+        }
+        episodes.retain(|episode| {
+            episode.last >= self.record_from && !recorded.iter().any(|incident| overlaps(incident, episode))
+        });
+        self.changes.extend(episodes.into_iter().map(|episode| Change::New(key.clone(), episode)));
+        check_count(self.changes.len());
+    }
+
+    /// Writes the changes, and returns how many incidents are new.
+    pub fn record(&self, log: &IncidentLog) -> i64 {
+        self.changes.iter().map(|change| i64::from(log.apply(change, self.rejudge_from))).sum()
+    }
+}
+
+impl Listener for Review<'_> {
+    fn start_group(&mut self, key: &[u8], numbering: Incidents) {
+        self.finish_group();
+        self.has_seen_rows = true;
+        let recorded = self.recorded.remove(key).unwrap_or_default();
+        self.group = Some(Group {
+            key: key.to_vec(),
+            recorded,
+            numbering,
+            incident: 0,
+            episodes: Vec::new(),
+            normal_since_flag: 0,
+        });
+    }
+
+    fn point(&mut self, point: Point) {
+        let Some(group) = &mut self.group else { return };
+        self.new_points += i64::from(point.time >= self.new_from);
+        group.normal_since_flag += u64::from(point.verdict.status == Status::Ok);
+        let Some(incident) = group.numbering.next(point.verdict.status) else { return };
+        group.normal_since_flag = 0;
+        match group.episodes.last_mut() {
+            Some(episode) if incident == group.incident => episode.last = point.time,
+            _ => group.episodes.push(Episode { first: point, last: point.time, is_ongoing: false }),
+        }
+        group.incident = incident;
+        check_count(group.episodes.len());
+    }
+
+    fn lesson(&self, time: i64) -> Lesson {
+        let mut incidents = self.group.iter().flat_map(|group| &group.recorded);
+        match incidents
+            .find(|incident| (incident.start..=incident.last).contains(&time))
+            .map(|incident| self.lesson_of(incident))
+        {
+            Some(Lesson::Ignore) if time >= self.rejudge_from => Lesson::None,
+            lesson => lesson.unwrap_or(Lesson::None),
+        }
+    }
+}
+
+fn check_count(incidents: usize) {
+    if incidents > MAX_CHANGES {
+        Report::new(
+            Code::ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+            format!("the check found over {MAX_CHANGES} incidents in one run"),
+        )
+        .hint("Use fewer groups or a higher threshold.")
+        .raise();
+    }
+}
