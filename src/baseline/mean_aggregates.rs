@@ -11,6 +11,7 @@ use crate::pg::datum::Fields;
 use crate::pg::error::{Code, Report};
 use crate::pg::memory::Memory;
 use crate::pg::varlena;
+use crate::pg::window_api::FrameClause;
 use crate::stats::{Method, Moments, Rows, SlidingMoments, Term, Value};
 
 sql_functions!(
@@ -125,6 +126,8 @@ fn finish(call: Call, moments: Moments) -> Option<Datum> {
 struct Frame<T: Term> {
     rows: Rows<Memory, T>,
     start: u64,
+    /// No row will leave, so none has to be kept.
+    only_grows: bool,
     moments: SlidingMoments<Memory>,
 }
 
@@ -133,11 +136,16 @@ impl<T: Term> Frame<T> {
     fn enter(call: Call, term: T) -> Option<Datum> {
         let new = |memory: Memory| {
             let memory = memory.for_frame();
-            Self { rows: Rows::new(memory), start: 0, moments: SlidingMoments::new(memory) }
+            let only_grows = FrameClause::of_aggregate(call).is_some_and(FrameClause::starts_at_first_row);
+            Self { rows: Rows::new(memory), start: 0, only_grows, moments: SlidingMoments::new(memory) }
         };
         // SAFETY: each aggregate is declared with the three functions for one `T`.
         let frame = unsafe { call.state_or_new(new) };
         frame.rows.push(term);
+        if frame.only_grows {
+            frame.moments.slide(0..frame.rows.end(), &frame.rows);
+            frame.rows.release_before(frame.rows.end());
+        }
         Some(std::ptr::from_mut(frame).into())
     }
 

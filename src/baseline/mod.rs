@@ -6,3 +6,5 @@ mod median_aggregates;
 mod outlier;
 mod scoring;
 mod stored;
+
+pub use outlier::zscore_is_outlier;

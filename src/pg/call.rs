@@ -27,6 +27,17 @@ macro_rules! sql_functions {
 }
 pub(crate) use sql_functions;
 
+/// The type of the functions that [`sql_functions`] exports.
+pub type EntryPoint = unsafe extern "C-unwind" fn(FunctionCallInfo) -> Datum;
+
+/// Knows one of our functions by its code, so that another of the same name is not mistaken for it.
+pub fn runs(function: Oid, code: EntryPoint) -> bool {
+    let mut info = pg_sys::FmgrInfo::default();
+    // SAFETY: a catalog lookup.
+    unsafe { pg_sys::fmgr_info(function, &mut info) };
+    info.fn_addr.is_some_and(|found| std::ptr::fn_addr_eq(found, code))
+}
+
 /// One call from SQL.
 #[derive(Clone, Copy)]
 pub struct Call(FunctionCallInfo);

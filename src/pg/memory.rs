@@ -190,6 +190,13 @@ impl OwnedMemory {
     pub fn get(&self) -> Memory {
         self.0
     }
+
+    /// # Safety
+    /// Nothing that was allocated in the context may be used or dropped afterwards.
+    pub unsafe fn reset(&mut self) {
+        // SAFETY: as promised.
+        unsafe { MemoryContextReset(self.0.context) }
+    }
 }
 
 impl Drop for OwnedMemory {

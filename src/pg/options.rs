@@ -1,8 +1,12 @@
 //! Checks of the options that several functions share.
 
+use std::ops::RangeInclusive;
+
 use super::error::Report;
 use super::text;
 use crate::stats::{Direction, Method, Rules, Threshold};
+
+const NON_NEGATIVE: RangeInclusive<f64> = 0.0..=f64::MAX;
 
 #[inline]
 pub fn required<T>(name: &str, value: Option<T>) -> T {
@@ -28,7 +32,7 @@ pub fn non_negative(name: &str, value: Option<f64>) -> f64 {
         Report::bad_argument(message).hint(hint).raise()
     }
     let value = required(name, value);
-    if !(0.0..=f64::MAX).contains(&value) {
+    if !NON_NEGATIVE.contains(&value) {
         refuse(name, value);
     }
     value
@@ -59,6 +63,12 @@ pub fn rules(population: Option<bool>, least_rows: Option<i64>, min_spread: Opti
 
 /// The choice that `given` spells, whatever its letter case and surrounding spaces.
 #[inline]
+fn spelled<T: Copy>(given: &[u8], choices: &[(&str, T)]) -> Option<T> {
+    let word = given.trim_ascii();
+    choices.iter().find(|(spelling, _)| spelling.as_bytes().eq_ignore_ascii_case(word)).map(|&(_, choice)| choice)
+}
+
+#[inline]
 pub fn choice<T: Copy>(name: &str, given: Option<&[u8]>, choices: &[(&str, T)]) -> T {
     #[cold]
     fn refuse(name: &str, given: &[u8], spellings: Vec<&str>) -> ! {
@@ -67,16 +77,23 @@ pub fn choice<T: Copy>(name: &str, given: Option<&[u8]>, choices: &[(&str, T)]) 
             .raise()
     }
     let given = required(name, given);
-    let word = given.trim_ascii();
-    match choices.iter().find(|(spelling, _)| spelling.as_bytes().eq_ignore_ascii_case(word)) {
-        Some(&(_, choice)) => choice,
-        None => refuse(name, given, choices.iter().map(|(spelling, _)| *spelling).collect()),
-    }
+    spelled(given, choices)
+        .unwrap_or_else(|| refuse(name, given, choices.iter().map(|(spelling, _)| *spelling).collect()))
+}
+
+#[inline]
+fn directions() -> [(&'static str, Direction); 3] {
+    [Direction::Both, Direction::High, Direction::Low].map(|side| (side.name(), side))
 }
 
 #[inline]
 pub fn direction(given: Option<&[u8]>) -> Direction {
-    choice("direction", given, &[Direction::Both, Direction::High, Direction::Low].map(|side| (side.name(), side)))
+    choice("direction", given, &directions())
+}
+
+/// As [`threshold`], with `None` in place of an error.
+pub fn valid_threshold(limit: f64, side: &[u8]) -> Option<Threshold> {
+    Some(Threshold { limit, direction: spelled(side, &directions())? }).filter(|_| NON_NEGATIVE.contains(&limit))
 }
 
 #[inline]

@@ -101,6 +101,11 @@ impl ColumnsMut<'_> {
         (self.values[index], self.nulls[index]) = (value.unwrap_or(Datum::null()), value.is_none());
     }
 
+    /// Sets the leading columns.
+    pub fn copy_from(&mut self, other: Columns) {
+        (0..other.values.len()).for_each(|index| self.set(index, other.get(index)));
+    }
+
     pub fn reborrow(&mut self) -> ColumnsMut<'_> {
         ColumnsMut { values: self.values, nulls: self.nulls }
     }

@@ -23,6 +23,7 @@ struct WindowObject {
 
 const SEEK_HEAD: c_int = 1;
 const SEEK_TAIL: c_int = 2;
+const EXCLUDES_PEERS: u32 = pg_sys::FRAMEOPTION_EXCLUDE_GROUP | pg_sys::FRAMEOPTION_EXCLUDE_TIES;
 
 import! {
     fn WinSetMarkPosition(window: *mut WindowObject, position: i64);
@@ -189,19 +190,23 @@ impl Window {
 
     #[inline(always)]
     pub fn frame(self) -> FrameRows {
-        self.frame_by_counting().unwrap_or_else(|| self.frame_from_executor())
+        // SAFETY: the state is live during the call.
+        let options = unsafe { (*self.state()).frameOptions } as u32;
+        if options & pg_sys::FRAMEOPTION_ROWS == 0 {
+            return self.frame_from_executor();
+        }
+        let current = self.position();
+        let peers = if options & EXCLUDES_PEERS == 0 { current..current + 1 } else { self.frame_from_executor().peers };
+        FrameRows { span: self.span_by_counting(), peers }
     }
 
-    /// A ROWS frame is arithmetic, unless it involves peers.
+    /// A ROWS frame is arithmetic. In older minor releases the executor's own overflows for a huge offset.
     #[inline(always)]
-    fn frame_by_counting(self) -> Option<FrameRows> {
+    fn span_by_counting(self) -> Range<u64> {
         use pg_sys::*;
         // SAFETY: the state is live during the call.
         let state = unsafe { &*self.state() };
         let has = |option: u32| state.frameOptions as u32 & option != 0;
-        if !has(FRAMEOPTION_ROWS) || has(FRAMEOPTION_EXCLUDE_GROUP | FRAMEOPTION_EXCLUDE_TIES) {
-            return None;
-        }
         let current = state.currentpos as u64;
         let shift = |row: u64, offset: Datum, preceding: u32, following: u32| match offset.value() as u64 {
             offset if has(preceding) => row.saturating_sub(offset),
@@ -227,7 +232,7 @@ impl Window {
             ),
         };
         let limit = if state.partition_spooled { state.spooled_rows as u64 } else { u64::MAX };
-        Some(FrameRows { span: start..end.min(limit), peers: current..current + 1 })
+        start..end.min(limit)
     }
 
     #[inline]
@@ -250,7 +255,7 @@ impl Window {
             let (current, tail) = (state.currentpos as u64, state.frametailpos as u64);
             checked_offset(tail);
             let mut peers = current..current + 1;
-            if options as u32 & (pg_sys::FRAMEOPTION_EXCLUDE_GROUP | pg_sys::FRAMEOPTION_EXCLUDE_TIES) != 0 {
+            if options as u32 & EXCLUDES_PEERS != 0 {
                 assert!(state.grouptail_valid, "the executor has located the peer group");
                 peers = state.groupheadpos as u64..state.grouptailpos as u64;
             }

@@ -35,16 +35,19 @@ enum Summaries {
 pub struct Batch {
     groups: Groups,
     bytes_per_group: usize,
+    /// The first group is let in whatever the budget, so 0 means one group at a time.
+    budget: usize,
     scores: Buffer<(Score, Summaries)>,
     /// By group, then by score.
     fits: Buffer<Fit>,
     store: Store,
+    selector: Selector<Memory>,
     /// Last, so that it outlives what is in it.
     memory: OwnedMemory,
 }
 
 impl Batch {
-    pub fn new(parent: Memory, layout: &Layout, readers: Readers) -> Self {
+    pub fn new(parent: Memory, layout: &Layout, budget: usize, readers: Readers) -> Self {
         let owned = OwnedMemory::new(parent, c"zscore groups");
         let memory = owned.get();
         let scores = layout.scores.iter().map(|&score| match score.method {
@@ -54,15 +57,30 @@ impl Batch {
         Self {
             groups: Groups::new(memory, layout),
             bytes_per_group: bytes_per_group(layout),
+            budget,
             scores: memory.collect(scores),
             fits: Buffer::new_in(memory),
             store: Store::new(memory, settings::work_mem() / 4, readers),
+            selector: Selector::new(memory, settings::work_mem() / 8),
             memory: owned,
         }
     }
 
     pub fn len(&self) -> usize {
         self.groups.len()
+    }
+
+    /// Forgets all groups, and keeps their buffers for the next.
+    pub fn clear(&mut self) {
+        self.groups.clear();
+        self.fits.clear();
+        self.store.clear();
+        for (_, summaries) in &mut self.scores {
+            match summaries {
+                Summaries::Moments(moments) => moments.clear(),
+                Summaries::Bags(bags) => bags.iter_mut().for_each(Bag::clear),
+            }
+        }
     }
 
     #[inline(always)]
@@ -86,14 +104,13 @@ impl Batch {
     }
 
     pub fn fit(&mut self, rules: &[Rules]) {
-        let mut selector = Selector::new(self.memory.get(), settings::work_mem() / 8);
         self.fits.reserve_exact(self.len() * self.scores.len());
         for group in 0..self.len() {
             allow_cancel();
             for ((_, summaries), rules) in self.scores.iter().zip(rules) {
                 self.fits.push(match summaries {
                     Summaries::Moments(moments) => moments[group].fit(rules.population),
-                    Summaries::Bags(bags) => selector.fit(&mut bags[group].contents(&mut self.store)),
+                    Summaries::Bags(bags) => self.selector.fit(&mut bags[group].contents(&mut self.store)),
                 });
             }
         }
@@ -110,13 +127,14 @@ impl Batch {
 
     #[cold]
     fn add_group(&mut self, row: Columns) -> Option<u32> {
-        if self.len() * self.bytes_per_group + self.groups.copied_bytes() > group_budget() {
+        if self.len() * self.bytes_per_group + self.groups.copied_bytes() > self.budget {
             return None;
         }
+        let count = self.len() + 1;
         for (_, summaries) in &mut self.scores {
             match summaries {
-                Summaries::Moments(moments) => moments.push(Moments::default()),
-                Summaries::Bags(bags) => bags.push(Bag::new(&self.store)),
+                Summaries::Moments(moments) => moments.resize(count, Moments::default()),
+                Summaries::Bags(bags) => bags.resize_with(count, || Bag::new(&self.store)),
             }
         }
         Some(self.groups.add(row))

@@ -3,14 +3,15 @@
 use std::ffi::{CStr, c_char};
 use std::ptr::{null, null_mut};
 
-use pgrx::pg_sys::{self, CustomScan, CustomScanState, ExplainState, List, NodeTag, TargetEntry};
+use pgrx::pg_sys::{self, CustomScan, ExplainState, List, NodeTag, TargetEntry};
 
-use super::node;
 use super::query::without_windows;
-use super::run::Plan;
-use crate::pg::guard::{entry, import};
+use super::run::Run;
+use super::setup::Setup;
+use crate::pg::guard::import;
 use crate::pg::memory::Memory;
 use crate::pg::nodes::{self, items};
+use crate::pg::text;
 
 import! {
     fn ExplainPropertyList(label: *const c_char, items: *mut List, output: *mut ExplainState);
@@ -37,28 +38,52 @@ pub unsafe fn prepare(plan: *mut CustomScan) {
     }
 }
 
-pub unsafe extern "C-unwind" fn describe(node: *mut CustomScanState, ancestors: *mut List, output: *mut ExplainState) {
-    // SAFETY: the node has begun, and its scan tuple is the layout's columns followed by its scores.
-    entry(|| unsafe {
-        let (state, plan) = (node::state(node), (*node).ss.ps.plan);
-        let layout = state.setup.layout();
-        let scanned: Vec<_> = items::<TargetEntry>((*plan.cast::<CustomScan>()).custom_scan_tlist).collect();
-        let context = pg_sys::set_deparse_context_plan((*output).deparse_cxt, plan, ancestors);
-        let show = |label: &CStr, columns: Vec<usize>| {
-            let deparse = |&index: &usize| {
-                pg_sys::deparse_expression((*scanned[index]).expr.cast(), context, (*output).verbose, false)
-            };
-            if !columns.is_empty() {
-                ExplainPropertyList(label.as_ptr(), nodes::list(columns.iter().map(deparse)), output);
-            }
+/// # Safety
+/// `plan` must be the one that `setup` was made for, and `ancestors` and `output` must be EXPLAIN's.
+pub unsafe fn describe(
+    plan: *mut CustomScan,
+    setup: &Setup,
+    run: Option<&Run>,
+    ancestors: *mut List,
+    output: *mut ExplainState,
+) {
+    let layout = setup.layout;
+    // SAFETY: as promised. The scan tuple is the layout's columns followed by its scores.
+    unsafe {
+        let context = pg_sys::set_deparse_context_plan((*output).deparse_cxt, plan.cast(), ancestors);
+        let deparse = |entry: *mut TargetEntry| {
+            pg_sys::deparse_expression((*entry).expr.cast(), context, (*output).verbose, false)
         };
-        show(c"Scores", (layout.columns.len()..scanned.len()).collect());
-        show(c"Partition Key", layout.keys.iter().map(|key| key.column).collect());
-        let second_pass = if state.setup.scans_twice() { c"second scan" } else { c"spooled rows" };
-        ExplainPropertyText(c"Scores From".as_ptr(), second_pass.as_ptr(), output);
-        if let Some(run) = state.run.as_ref().filter(|run| run.batches > 0) {
-            ExplainPropertyInteger(c"Groups".as_ptr(), null(), run.groups as i64, output);
-            ExplainPropertyInteger(c"Batches".as_ptr(), null(), run.batches as i64, output);
+        let scanned: Vec<_> = items((*plan).custom_scan_tlist).map(deparse).collect();
+        let scores = &scanned[layout.columns.len()..];
+        let show =
+            |label: &CStr, value: &str| ExplainPropertyText(label.as_ptr(), text::to_server(value).as_ptr(), output);
+
+        ExplainPropertyList(c"Scores".as_ptr(), nodes::list(scores.iter().copied()), output);
+        if !layout.keys.is_empty() {
+            let keys = nodes::list(layout.keys.iter().map(|key| scanned[key.column]));
+            ExplainPropertyList(c"Partition Key".as_ptr(), keys, output);
+            let grouping = match run {
+                _ if layout.is_presorted => "presorted",
+                Some(run) if run.has_overflowed => "sorted, too many to hash",
+                _ => "hashed",
+            };
+            show(c"Grouping", grouping);
         }
-    });
+        show(c"Scores From", if setup.scans_twice() { "second scan" } else { "spooled rows" });
+        if !layout.sieve.is_empty() {
+            let flags = layout.sieve.iter().map(|flag| {
+                let score = text::from_server(CStr::from_ptr(scores[flag.score]).to_bytes());
+                format!(
+                    "is_outlier({score}, {}, '{}')",
+                    text::float(flag.threshold.limit),
+                    flag.threshold.direction.name()
+                )
+            });
+            show(c"Early Filter", &flags.collect::<Vec<_>>().join(" OR "));
+        }
+        if let Some(run) = run.filter(|run| run.groups > 0) {
+            ExplainPropertyInteger(c"Groups".as_ptr(), null(), run.groups as i64, output);
+        }
+    }
 }

@@ -8,7 +8,7 @@ use pgrx::pg_sys::{self, Datum, FmgrInfo, Oid};
 
 use super::layout::{Column, Layout};
 use crate::pg::guard::import;
-use crate::pg::memory::{Buffer, Memory};
+use crate::pg::memory::{Buffer, Memory, OwnedMemory};
 use crate::pg::slot::{Columns, ColumnsMut};
 use crate::pg::varlena;
 
@@ -41,6 +41,8 @@ pub struct Groups {
     table: HashTable<(u32, u32), Memory>,
     /// Each group's key, one column after another.
     values: Buffer<Option<Datum>>,
+    /// Holds the keys that are passed by reference.
+    copies: OwnedMemory,
     copied_bytes: usize,
 }
 
@@ -55,12 +57,22 @@ impl Groups {
             keys: memory.collect(keys),
             table: HashTable::new_in(memory),
             values: Buffer::new_in(memory),
+            copies: OwnedMemory::new(memory, c"zscore keys"),
             copied_bytes: 0,
         }
     }
 
     pub fn len(&self) -> usize {
         self.table.len()
+    }
+
+    pub fn clear(&mut self) {
+        self.table.clear();
+        self.values.clear();
+        if std::mem::take(&mut self.copied_bytes) > 0 {
+            // SAFETY: only `values` pointed to the copies.
+            unsafe { self.copies.reset() };
+        }
     }
 
     /// The memory held by keys that are passed by reference.
@@ -88,7 +100,7 @@ impl Groups {
 
     /// Adds the group of a row that has none.
     pub fn add(&mut self, row: Columns) -> u32 {
-        let (hash, group, memory) = (self.hash(row), self.len() as u32, *self.values.allocator());
+        let (hash, group, memory) = (self.hash(row), self.len() as u32, self.copies.get());
         for key in &self.keys {
             let copy = |value| {
                 // SAFETY: the row holds values of the layout's columns.

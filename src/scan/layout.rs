@@ -7,14 +7,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::pg::input::Input;
 use crate::pg::{nodes, varlena};
-use crate::stats::Method;
+use crate::stats::{Method, Threshold};
 
 /// The node's scan tuple is its columns followed by its scores.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Layout {
     pub columns: Vec<Column>,
     pub keys: Vec<Key>,
     pub scores: Vec<Score>,
+    /// Whether the child delivers its rows group by group.
+    pub is_presorted: bool,
+    /// Unless this is empty, an outer query wants only the rows that one of these flags.
+    pub sieve: Vec<Flag>,
 }
 
 /// Something that the child computes: a partition key, an `x`, or a value to pass through.
@@ -43,6 +47,13 @@ pub struct Score {
     pub function: u32,
     /// The index in `custom_exprs` of its first option.
     pub options: usize,
+}
+
+/// `is_outlier` of one of the scores.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Flag {
+    pub score: usize,
+    pub threshold: Threshold,
 }
 
 impl Layout {

@@ -1,6 +1,7 @@
 //! A plan node for whole-partition scores, in place of PostgreSQL's sort and window node.
 //!
-//! It hashes the partition key, fits every group's baselines in one pass, and scores in a second.
+//! It hashes the partition key, fits every group's baselines in one pass, and scores in a second. Sorted rows
+//! it takes a group at a time.
 
 mod batch;
 mod explain;
@@ -8,9 +9,12 @@ mod groups;
 mod layout;
 mod node;
 mod paths;
+mod plan;
 mod query;
 mod records;
 mod run;
+mod setup;
+mod sieve;
 mod sorter;
 mod team;
 
@@ -25,6 +29,7 @@ const NAME: &CStr = c"zscore";
 pub fn init() {
     node::init();
     paths::init();
+    sieve::init();
 }
 
 sql_functions!(

@@ -1,24 +1,17 @@
-//! Offers the node to the planner, with its costs, and turns the chosen path into a plan.
+//! Offers the node to the planner, with its costs.
 
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{
-    self, CustomPath, List, Node, NodeTag, Path, PathTarget, Plan, PlannerInfo, RelOptInfo, UpperRelationKind,
-};
+use pgrx::pg_sys::{self, Node, NodeTag, Path, PathTarget, PlannerInfo, RelOptInfo, UpperRelationKind, WindowAggPath};
 
+use super::batch;
 use super::layout::Layout;
+use super::plan::Payload;
 use super::query::Scores;
-use super::{NAME, batch, node};
-use crate::pg::nodes::{self, Static, items};
+use crate::pg::nodes::{self, items};
 use crate::pg::{guard, settings};
-
-static METHODS: Static<pg_sys::CustomPathMethods> = Static(pg_sys::CustomPathMethods {
-    CustomName: NAME.as_ptr(),
-    PlanCustomPath: Some(make_plan),
-    ReparameterizeCustomPathByChild: None,
-});
 
 thread_local! {
     static PREVIOUS_HOOK: Cell<pg_sys::create_upper_paths_hook_type> = const { Cell::new(None) };
@@ -55,34 +48,38 @@ unsafe fn add_paths(root: *mut PlannerInfo, input: *mut RelOptInfo, output: *mut
         let Some(scores) = Scores::of(&*root, &*(*cheapest).pathtarget, &*target) else { return };
         let keys = nodes::list(scores.layout.keys.iter().map(|key| scores.columns[key.column]));
         let groups = pg_sys::estimate_num_groups(root, keys, (*cheapest).rows, null_mut(), null_mut());
-        // With more groups than that the node would have to sort, which is what the window node does.
-        if groups > 1.0 && groups * batch::bytes_per_group(&scores.layout) as f64 > batch::group_budget() as f64 {
-            return;
-        }
+        let can_hash =
+            groups <= 1.0 || groups * batch::bytes_per_group(&scores.layout) as f64 <= batch::group_budget() as f64;
         (*output).consider_parallel = (*input).consider_parallel && scores.is_parallel_safe(root, &*target);
         let builder = Builder { root, output, target, scores, groups };
-        let serial = builder.path(cheapest, false);
-        if keys.is_null() {
-            // The window node too reads its whole input before its first row, but before PostgreSQL 17 it is not charged for that.
-            for window in items::<Path>((*output).pathlist)
-                .map(|path| &mut *path)
-                .filter(|path| path.type_ == NodeTag::T_WindowAggPath)
-            {
-                window.startup_cost = window.startup_cost.max((*serial).startup_cost).min(window.total_cost);
-            }
-        }
-        pg_sys::add_path(output, serial);
 
-        if let Some(partial) = items::<Path>((*input).partial_pathlist).next().filter(|_| (*output).consider_parallel) {
-            let (path, mut rows) = (builder.path(partial, true), (*cheapest).rows);
-            pg_sys::add_path(
-                output,
-                pg_sys::create_gather_path(root, output, path, target, null_mut(), &mut rows).cast(),
-            );
-            // This lets a filter or aggregate in an outer query run in the workers too.
-            pg_sys::add_partial_path(output, builder.path(partial, true));
+        // Adding a path may free others, so all are made first.
+        let windows = items::<Path>((*output).pathlist).filter_map(as_window);
+        let is_sorted = !(*root).window_pathkeys.is_null();
+        let mut paths: Vec<_> = windows.clone().filter(|_| is_sorted).map(|window| builder.presorted(window)).collect();
+        if can_hash {
+            let serial = builder.hashed(cheapest, false);
+            // Before PostgreSQL 17, the window node is not charged for reading a whole partition before its first row.
+            for WindowAggPath { path, .. } in windows.filter(|_| keys.is_null()) {
+                path.startup_cost = path.startup_cost.max((*serial).startup_cost).min(path.total_cost);
+            }
+            paths.push(serial);
         }
+        let partial =
+            items::<Path>((*input).partial_pathlist).next().filter(|_| can_hash && (*output).consider_parallel);
+        if let Some(partial) = partial {
+            let (path, mut rows) = (builder.hashed(partial, true), (*cheapest).rows);
+            paths.push(pg_sys::create_gather_path(root, output, path, target, null_mut(), &mut rows).cast());
+            // This lets a filter or aggregate in an outer query run in the workers too.
+            pg_sys::add_partial_path(output, builder.hashed(partial, true));
+        }
+        paths.into_iter().for_each(|path| pg_sys::add_path(output, path));
     }
+}
+
+fn as_window<'a>(path: *mut Path) -> Option<&'a mut WindowAggPath> {
+    // SAFETY: the callers pass the planner's paths.
+    unsafe { nodes::downcast(path, NodeTag::T_WindowAggPath) }
 }
 
 struct Builder {
@@ -94,52 +91,79 @@ struct Builder {
 }
 
 impl Builder {
-    unsafe fn path(&self, source: *mut Path, is_parallel: bool) -> *mut Path {
-        let Scores { layout, columns, functions, options } = &self.scores;
+    /// Reads `source` in any order, and holds all groups at once.
+    unsafe fn hashed(&self, source: *mut Path, is_parallel: bool) -> *mut Path {
+        // SAFETY: everything here belongs to the query being planned.
+        unsafe {
+            let child = self.projected(source);
+            let scans_twice = is_repeatable(self.root, child) && (*child).total_cost < spool_cost(&*child);
+            let processes = if is_parallel { (*child).parallel_workers + 1 } else { 1 };
+            let path = Path {
+                parallel_aware: is_parallel,
+                // Too many groups would be sorted, and workers may share out a second scan differently.
+                pathkeys: if self.scores.layout.keys.is_empty() && !is_parallel {
+                    (*child).pathkeys
+                } else {
+                    null_mut()
+                },
+                ..self.costed(&*child, self.groups * f64::from(processes))
+            };
+            let children = nodes::list(std::iter::repeat_n(child, 1 + usize::from(scans_twice)));
+            Payload::new(self.scores.layout.clone(), &self.scores).into_path(path, children)
+        }
+    }
+
+    /// Takes the place of window nodes on their sorted input, and holds one group at a time.
+    unsafe fn presorted(&self, window: &WindowAggPath) -> *mut Path {
+        let mut source = window.subpath;
+        while let Some(lower) = as_window(source) {
+            source = lower.subpath;
+        }
+        // SAFETY: everything here belongs to the query being planned.
+        unsafe {
+            // A sort cannot project, so its columns are used where they stand if they are all there.
+            let place = |&column: &*mut Node| {
+                items::<c_void>((*(*source).pathtarget).exprs).position(|other| pg_sys::equal(other, column.cast()))
+            };
+            let mut layout = Layout { is_presorted: true, ..self.scores.layout.clone() };
+            match self.scores.columns.iter().map(place).collect::<Option<Vec<_>>>() {
+                Some(places) => layout.columns.iter_mut().zip(places).for_each(|(column, place)| column.source = place),
+                None => source = self.projected(source),
+            }
+            let mut path = self.costed(&*source, 1.0);
+            path.startup_cost = path.startup_cost.min(window.path.startup_cost);
+            Payload::new(layout, &self.scores).into_path(path, nodes::list([source]))
+        }
+    }
+
+    /// `source`, giving just the node's columns.
+    unsafe fn projected(&self, source: *mut Path) -> *mut Path {
         // SAFETY: everything here belongs to the query being planned.
         unsafe {
             let wanted = pg_sys::create_empty_pathtarget();
-            columns.iter().for_each(|&column| pg_sys::add_column_to_pathtarget(wanted, column.cast(), 0));
+            self.scores.columns.iter().for_each(|&column| pg_sys::add_column_to_pathtarget(wanted, column.cast(), 0));
             pg_sys::set_pathtarget_cost_width(self.root, wanted);
-            let child =
-                &mut *pg_sys::create_projection_path(self.root, (*source).parent, source, wanted).cast::<Path>();
-            let scans_twice = is_repeatable(self.root, child) && child.total_cost < spool_cost(child);
+            pg_sys::create_projection_path(self.root, (*source).parent, source, wanted).cast()
+        }
+    }
 
-            // Neither this nor the window node is charged for spilling rows. The window node writes
-            // them once and reads them twice; this one reads them once, or scans again if that costs less.
-            let operators = (layout.keys.len() + functions.len()) as f64 * pg_sys::cpu_operator_cost;
-            let sharers = if is_parallel { f64::from(child.parallel_workers + 1) } else { 1.0 };
-            let fitting =
-                child.rows * operators + self.groups * sharers * functions.len() as f64 * pg_sys::cpu_tuple_cost;
-            let path = Path {
-                type_: NodeTag::T_CustomPath,
-                pathtype: NodeTag::T_CustomScan,
+    /// Neither this nor the window node is charged for spilling rows. The window node writes them once and reads
+    /// them twice; this one reads them once, or scans again if that costs less.
+    unsafe fn costed(&self, child: &Path, groups_held: f64) -> Path {
+        let (keys, scores) = (self.scores.layout.keys.len() as f64, self.scores.functions.len() as f64);
+        // SAFETY: the relation is the planner's, and the rest are settings.
+        unsafe {
+            let fitting = child.rows * (keys + scores) * pg_sys::cpu_operator_cost
+                + groups_held * scores * pg_sys::cpu_tuple_cost;
+            Path {
                 parent: self.output,
                 pathtarget: self.target,
-                parallel_aware: is_parallel,
+                parallel_aware: false,
                 parallel_safe: child.parallel_safe && (*self.output).consider_parallel,
                 startup_cost: child.total_cost + fitting,
                 total_cost: child.total_cost + fitting + child.rows * pg_sys::cpu_tuple_cost / 4.0,
-                // Too many groups would be sorted, and workers may share out a second scan differently.
-                pathkeys: if layout.keys.is_empty() && !is_parallel { child.pathkeys } else { null_mut() },
                 ..*child
-            };
-            let scanned = columns.iter().copied().chain(functions.iter().map(|function| function.cast()));
-            let path = CustomPath {
-                path,
-                // PostgreSQL 14 assumes that every custom scan can project.
-                #[cfg(not(feature = "pg14"))]
-                flags: pg_sys::CUSTOMPATH_SUPPORT_PROJECTION,
-                custom_paths: nodes::list(std::iter::repeat_n(std::ptr::from_mut(child), 1 + usize::from(scans_twice))),
-                custom_private: nodes::list([
-                    layout.to_list(),
-                    nodes::list(scanned),
-                    nodes::list(options.iter().copied()),
-                ]),
-                methods: &METHODS.0,
-                ..Default::default()
-            };
-            nodes::allocate(path).cast()
+            }
         }
     }
 }
@@ -175,56 +199,6 @@ unsafe fn is_repeatable(root: *mut PlannerInfo, path: *mut Path) -> bool {
                         .all(|qual| is_fixed((*qual).clause.cast()))
             }
             _ => false,
-        }
-    }
-}
-
-unsafe extern "C-unwind" fn make_plan(
-    root: *mut PlannerInfo,
-    _relation: *mut RelOptInfo,
-    path: *mut CustomPath,
-    target_list: *mut List,
-    _clauses: *mut List,
-    children: *mut List,
-) -> *mut Plan {
-    // SAFETY: `custom_private` is what `Builder::path` stored, and the children were planned from its paths.
-    guard::entry(|| unsafe {
-        let private: Vec<_> = items::<List>((*path).custom_private).collect();
-        let mut layout = Layout::from_list(private[0]);
-        items(children).for_each(|child| skip_projection(root, child, &mut layout));
-
-        let scanned = (1..)
-            .zip(items(private[1]))
-            .map(|(number, expression)| pg_sys::makeTargetEntry(expression, number, null_mut(), false));
-        let mut plan = pg_sys::CustomScan {
-            flags: (*path).flags,
-            custom_plans: children,
-            custom_exprs: private[2],
-            custom_private: layout.to_list(),
-            custom_scan_tlist: nodes::list(scanned),
-            methods: &node::PLAN_METHODS.0,
-            ..Default::default()
-        };
-        plan.scan.plan.type_ = NodeTag::T_CustomScan;
-        plan.scan.plan.targetlist = target_list;
-        nodes::allocate(plan).cast()
-    })
-}
-
-/// Lets a sequential scan hand over its rows as they are stored, when the node wants only plain columns.
-unsafe fn skip_projection(root: *mut PlannerInfo, child: *mut Plan, layout: &mut Layout) {
-    // SAFETY: the cast follows the node's tag, and a plan's target list holds target entries.
-    unsafe {
-        let Some(scan) = nodes::downcast::<pg_sys::Scan, _>(child, NodeTag::T_SeqScan) else { return };
-        let numbers = items::<pg_sys::TargetEntry>(scan.plan.targetlist).map(|entry| {
-            nodes::downcast::<pg_sys::Var, _>((*entry).expr, NodeTag::T_Var)
-                .map(|var| var.varattno)
-                .filter(|&number| number > 0)
-        });
-        let stored = pg_sys::build_physical_tlist(root, pg_sys::find_base_rel(root, scan.scanrelid as i32));
-        if let (Some(numbers), false) = (numbers.collect::<Option<Vec<_>>>(), stored.is_null()) {
-            layout.columns.iter_mut().zip(numbers).for_each(|(column, number)| column.source = number as usize - 1);
-            scan.plan.targetlist = stored;
         }
     }
 }

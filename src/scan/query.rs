@@ -5,6 +5,8 @@ use std::ptr::null_mut;
 use pgrx::pg_sys::{self, List, Node, NodeTag, PathTarget, PlannerInfo, WindowClause, WindowFunc};
 
 use super::layout::{Column, Key, Layout, Score};
+use crate::pg::call::{self, EntryPoint};
+use crate::pg::guard;
 use crate::pg::input::Input;
 use crate::pg::nodes::{self, items};
 use crate::pg::window_api::FrameClause;
@@ -12,6 +14,7 @@ use crate::stats::Method;
 use crate::window;
 
 /// The expressions behind a [`Layout`].
+#[derive(Default)]
 pub struct Scores {
     pub layout: Layout,
     pub columns: Vec<*mut Node>,
@@ -25,8 +28,7 @@ impl Scores {
     /// # Safety
     /// The arguments must be the planner's, at its window stage.
     pub unsafe fn of(root: &PlannerInfo, input: &PathTarget, output: &PathTarget) -> Option<Self> {
-        let layout = Layout { columns: Vec::new(), keys: Vec::new(), scores: Vec::new() };
-        let mut scores = Self { layout, columns: Vec::new(), functions: Vec::new(), options: Vec::new() };
+        let mut scores = Self::default();
         // SAFETY: all of these are nodes of the query being planned.
         unsafe {
             let query = &*root.parse;
@@ -163,19 +165,12 @@ unsafe fn only_reads(root: &PlannerInfo) -> bool {
     }
 }
 
-/// Knows our functions by their code, so another function of the same name is not mistaken for one.
 fn method_of(function: &WindowFunc) -> Option<Method> {
-    type Code = unsafe extern "C-unwind" fn(pg_sys::FunctionCallInfo) -> pg_sys::Datum;
-    if function.winagg {
-        return None;
-    }
-    let mut info = pg_sys::FmgrInfo::default();
-    // SAFETY: a catalog lookup.
-    unsafe { pg_sys::fmgr_info(function.winfnoid, &mut info) };
-    let known = [(window::zscore_window as Code, Method::Standard), (window::modified_zscore_window, Method::Modified)];
+    let known =
+        [(window::zscore_window as EntryPoint, Method::Standard), (window::modified_zscore_window, Method::Modified)];
     known
         .into_iter()
-        .find(|&(code, _)| info.fn_addr.is_some_and(|found| std::ptr::fn_addr_eq(found, code)))
+        .find(|&(code, _)| !function.winagg && call::runs(function.winfnoid, code))
         .map(|(_, method)| method)
 }
 
@@ -185,7 +180,7 @@ fn method_of(function: &WindowFunc) -> Option<Method> {
 /// `node` must be NULL or an expression.
 pub unsafe extern "C-unwind" fn without_windows(node: *mut Node, context: *mut std::ffi::c_void) -> *mut Node {
     // SAFETY: as promised.
-    crate::pg::guard::entry(|| unsafe {
+    guard::entry(|| unsafe {
         match nodes::downcast::<WindowFunc, _>(node, NodeTag::T_WindowFunc) {
             Some(call) => {
                 let (arguments, form) =

@@ -1,28 +1,17 @@
 //! One execution of the node: fit the groups, alone or with a team, then hand out scored rows.
 
 use super::batch::{self, Batch, Exchange};
-use super::layout::Layout;
+use super::layout::Flag;
 use super::records::Codec;
+use super::setup::Setup;
 use super::sorter::Sorter;
 use super::team::{Notice, Team};
-use crate::pg::datum::float_datum;
+use crate::pg::datum::{as_float, float_datum};
 use crate::pg::error::{Code, Report};
-use crate::pg::memory::{Buffer, Memory, OwnedMemory, Scratch};
-use crate::pg::slot::ColumnsMut;
+use crate::pg::memory::{Buffer, OwnedMemory, Scratch};
+use crate::pg::slot::{ColumnsMut, Slot};
 use crate::spill::tape::{Readers, Tape, TapeReader};
 use crate::stats::Rules;
-
-/// What a run needs from the plan node around it.
-pub trait Plan {
-    fn layout(&self) -> &Layout;
-    /// Whether there is a second child, which gives the first one's rows again.
-    fn scans_twice(&self) -> bool;
-    /// Loads the next row of a child.
-    fn fetch(&self, child: usize, row: &mut ColumnsMut) -> bool;
-    /// Evaluates each score's options.
-    fn rules(&self, memory: Memory) -> Buffer<Rules>;
-    fn sorter(&self) -> Sorter;
-}
 
 /// Where the rows to score come from.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,6 +21,31 @@ enum Source {
     Nowhere,
 }
 
+/// Rows that come group by group, and the one that is next.
+enum Sorted {
+    ByChild(Option<Slot>),
+    BySorter(Sorter),
+}
+
+impl Sorted {
+    /// Loads the next row, if there is one, without moving past it.
+    #[inline]
+    fn peek(&self, setup: &Setup, row: &mut ColumnsMut) -> bool {
+        match self {
+            Self::ByChild(next) => next.map(|next| setup.load(next, row)).is_some(),
+            Self::BySorter(sorter) => sorter.current().map(|next| row.copy_from(next)).is_some(),
+        }
+    }
+
+    #[inline]
+    fn advance(&mut self, setup: &Setup) {
+        match self {
+            Self::ByChild(next) => *next = setup.next_of(0),
+            Self::BySorter(sorter) => sorter.advance(),
+        }
+    }
+}
+
 pub struct Run {
     source: Source,
     batch: Batch,
@@ -39,60 +53,83 @@ pub struct Run {
     codec: Codec,
     spool: Tape,
     reader: TapeReader,
-    /// The rows of later batches, when there are too many groups for one.
-    sorter: Option<Sorter>,
+    /// The rows of later groups, when they are taken one at a time.
+    sorted: Option<Sorted>,
     scratch: Scratch,
     pub groups: usize,
-    pub batches: usize,
+    pub has_overflowed: bool,
     /// Last, so that it outlives what is in it.
     memory: OwnedMemory,
 }
 
 impl Run {
-    pub fn new(parent: Memory, layout: &Layout, team: Option<Team>) -> Self {
-        let owned = OwnedMemory::new(parent, c"zscore scan");
+    pub fn new(setup: &Setup, team: Option<Team>) -> Self {
+        let (layout, owned) = (setup.layout, OwnedMemory::new(setup.memory, c"zscore scan"));
+        let budget = if layout.is_presorted { 0 } else { batch::group_budget() };
         let (memory, readers) = (owned.get(), if team.is_some() { Readers::WholeQuery } else { Readers::ThisProcess });
         Self {
             source: Source::Nowhere,
-            batch: Batch::new(memory, layout, readers),
+            batch: Batch::new(memory, layout, budget, readers),
             rules: Buffer::new_in(memory),
             codec: Codec::new(memory, layout.columns.iter().copied()),
             spool: Tape::new(memory, batch::spool_budget(), readers),
             reader: TapeReader::new(memory),
-            sorter: None,
+            sorted: None,
             scratch: Scratch::new(memory),
             groups: 0,
-            batches: 0,
+            has_overflowed: false,
             memory: owned,
         }
     }
 
-    /// Reads the first child to its end, and fits the groups. `row` is working space.
-    pub fn start(&mut self, plan: &impl Plan, team: Option<Team>, row: &mut ColumnsMut) {
+    /// Unless the child is sorted, reads it to its end and fits the groups. `row` is working space.
+    pub fn start(&mut self, setup: &Setup, team: Option<Team>, row: &mut ColumnsMut) {
+        if setup.layout.is_presorted {
+            (self.source, self.sorted) = (Source::Spool, Some(Sorted::ByChild(setup.next_of(0))));
+            return;
+        }
         if team.is_some_and(|team| !team.join()) {
             return;
         }
-        let mut all_fit = self.first_pass(plan, row);
+        let mut all_fit = self.first_pass(setup, row);
         match team {
-            Some(team) => all_fit = self.fit_together(plan, team, all_fit, row),
-            None if all_fit => self.fit(plan),
+            Some(team) => all_fit = self.fit_together(setup, team, all_fit, row),
+            None if all_fit => self.fit(setup),
             None => {}
         }
         if !all_fit {
-            self.sort(plan, team, row);
+            self.sort(setup, team, row);
         } else if self.batch.len() > 0 {
-            self.source = if plan.scans_twice() { Source::SecondScan } else { Source::Spool };
-            (self.groups, self.batches) = (self.batch.len(), 1);
+            self.source = if setup.scans_twice() { Source::SecondScan } else { Source::Spool };
+            self.groups = self.batch.len();
         }
         team.inspect(|team| team.leave());
     }
 
-    /// Loads the next row and its scores.
+    /// Loads the next row that is wanted, and its scores.
     #[inline(always)]
-    pub fn next(&mut self, plan: &impl Plan, row: &mut ColumnsMut, scores: &mut ColumnsMut) -> Option<()> {
+    pub fn next(&mut self, setup: &Setup, row: &mut ColumnsMut, scores: &mut ColumnsMut) -> Option<()> {
+        let sieve = &setup.layout.sieve;
+        loop {
+            self.score_next(setup, row, scores)?;
+            let flags = |flag: &Flag| scores.view().get(flag.score).is_some_and(|z| flag.threshold.flags(as_float(z)));
+            if sieve.is_empty() || sieve.iter().any(flags) {
+                return Some(());
+            }
+        }
+    }
+
+    pub fn end(mut self) {
+        if let Some(Sorted::BySorter(sorter)) = self.sorted.take() {
+            sorter.end();
+        }
+    }
+
+    #[inline(always)]
+    fn score_next(&mut self, setup: &Setup, row: &mut ColumnsMut, scores: &mut ColumnsMut) -> Option<()> {
         let known_group = match self.source {
-            Source::Spool => Some(self.read_spool(row).or_else(|| self.next_batch(plan, row))?),
-            Source::SecondScan if plan.fetch(1, row) => None,
+            Source::Spool => Some(self.read_spool(row).or_else(|| self.next_group(setup, row))?),
+            Source::SecondScan if setup.fetch(1, row) => None,
             _ => {
                 self.source = Source::Nowhere;
                 return None;
@@ -111,16 +148,10 @@ impl Run {
         Some(())
     }
 
-    pub fn end(mut self) {
-        if let Some(sorter) = self.sorter.take() {
-            sorter.end();
-        }
-    }
-
     /// Returns whether all groups fitted.
-    fn first_pass(&mut self, plan: &impl Plan, row: &mut ColumnsMut) -> bool {
-        let keeps_rows = !plan.scans_twice();
-        while plan.fetch(0, row) {
+    fn first_pass(&mut self, setup: &Setup, row: &mut ColumnsMut) -> bool {
+        let keeps_rows = !setup.scans_twice();
+        while setup.fetch(0, row) {
             let group = self.scratch.run(
                 #[inline(always)]
                 || {
@@ -133,7 +164,7 @@ impl Run {
             );
             if group.is_none() {
                 if keeps_rows {
-                    self.spool_rest(plan, 0, row);
+                    self.spool_rest(setup, 0, row);
                 }
                 return false;
             }
@@ -141,8 +172,8 @@ impl Run {
         true
     }
 
-    fn spool_rest(&mut self, plan: &impl Plan, child: usize, row: &mut ColumnsMut) {
-        while plan.fetch(child, row) {
+    fn spool_rest(&mut self, setup: &Setup, child: usize, row: &mut ColumnsMut) {
+        while setup.fetch(child, row) {
             self.scratch.run(|| self.codec.write(&mut self.spool, 0, row.view()));
         }
     }
@@ -153,19 +184,19 @@ impl Run {
     }
 
     /// Like the window functions, it finds fault with an option only if there is a row to score.
-    fn load_rules(&mut self, plan: &impl Plan) {
+    fn load_rules(&mut self, setup: &Setup) {
         if self.rules.is_empty() && self.batch.len() > 0 {
-            self.rules = plan.rules(self.memory.get());
+            self.rules = setup.rules(self.memory.get());
         }
     }
 
-    fn fit(&mut self, plan: &impl Plan) {
-        self.load_rules(plan);
+    fn fit(&mut self, setup: &Setup) {
+        self.load_rules(setup);
         self.batch.fit(&self.rules);
     }
 
     /// One member merges everyone's groups and fits them. Returns whether there was room.
-    fn fit_together(&mut self, plan: &impl Plan, team: Team, own_fit: bool, row: &mut ColumnsMut) -> bool {
+    fn fit_together(&mut self, setup: &Setup, team: Team, own_fit: bool, row: &mut ColumnsMut) -> bool {
         let memory = self.memory.get();
         let mut summaries = own_fit.then(|| self.exchange(row).write_summaries());
         team.post(notice(summaries.as_mut()));
@@ -175,7 +206,7 @@ impl Run {
             let mut exchange = self.exchange(row);
             let mut merge = |other: Notice| exchange.merge_summaries(&Tape::open(memory, other.tape)).is_some();
             if own_fit && team.others().all(|other| !other.has_too_many_groups && merge(other)) {
-                self.fit(plan);
+                self.fit(setup);
                 fits = Some(self.exchange(row).write_fits());
             }
             team.post_verdict(notice(fits.as_mut()));
@@ -185,7 +216,7 @@ impl Run {
         let verdict = team.verdict();
         if !verdict.has_too_many_groups && fits.is_none() {
             self.exchange(row).read_fits(&Tape::open(memory, verdict.tape));
-            self.load_rules(plan);
+            self.load_rules(setup);
         }
         // A tape is deleted when its writer drops it, so all must have finished reading.
         team.meet();
@@ -196,18 +227,19 @@ impl Run {
         Exchange { batch: &mut self.batch, codec: &mut self.codec, row: row.reborrow(), scratch: self.scratch }
     }
 
-    /// One member sorts everyone's rows, to score them a batch of groups at a time.
-    fn sort(&mut self, plan: &impl Plan, team: Option<Team>, row: &mut ColumnsMut) {
+    /// One member sorts everyone's rows, to score them a group at a time.
+    fn sort(&mut self, setup: &Setup, team: Option<Team>, row: &mut ColumnsMut) {
         let memory = self.memory.get();
-        self.batch = Batch::new(memory, plan.layout(), Readers::ThisProcess);
-        if plan.scans_twice() {
-            self.spool_rest(plan, 1, row);
+        self.has_overflowed = true;
+        self.batch = Batch::new(memory, setup.layout, 0, Readers::ThisProcess);
+        if setup.scans_twice() {
+            self.spool_rest(setup, 1, row);
         }
         if let Some(team) = team {
             team.post(notice(Some(&mut self.spool)));
         }
         if team.is_none_or(Team::meet) {
-            let sorter = self.sorter.insert(memory.enter(|| plan.sorter()));
+            let mut sorter = setup.sorter(memory);
             let others = team.into_iter().flat_map(Team::others).map(|other| Tape::open(memory, other.tape));
             let own =
                 std::mem::replace(&mut self.spool, Tape::new(memory, batch::spool_budget(), Readers::ThisProcess));
@@ -218,25 +250,28 @@ impl Run {
                 self.reader.rewind();
             }
             sorter.sort();
-            self.source = Source::Spool;
+            (self.source, self.sorted) = (Source::Spool, Some(Sorted::BySorter(sorter)));
         }
         team.map(Team::meet);
     }
 
-    /// Fits the next groups in sorted order, and reads their first row. No group is split, since only a new one is refused.
-    #[cold]
-    fn next_batch(&mut self, plan: &impl Plan, row: &mut ColumnsMut) -> Option<u32> {
-        let sorter = self.sorter.as_mut().filter(|sorter| sorter.current().is_some())?;
-        self.batch = Batch::new(self.memory.get(), plan.layout(), Readers::ThisProcess);
+    /// Spools and fits the next of the sorted groups, and reads its first row.
+    #[inline(never)]
+    fn next_group(&mut self, setup: &Setup, row: &mut ColumnsMut) -> Option<u32> {
+        let sorted = self.sorted.as_mut()?;
+        self.batch.clear();
         self.spool.clear();
         self.reader.rewind();
-        while let Some(next) = sorter.current() {
-            let Some(group) = self.scratch.run(|| self.batch.take_in(next)) else { break };
-            self.codec.write(&mut self.spool, group, next);
-            sorter.advance();
+        while sorted.peek(setup, row) {
+            let take_in =
+                || self.batch.take_in(row.view()).map(|group| self.codec.write(&mut self.spool, group, row.view()));
+            if self.scratch.run(take_in).is_none() {
+                break;
+            }
+            sorted.advance(setup);
         }
-        self.fit(plan);
-        (self.groups, self.batches) = (self.groups + self.batch.len(), self.batches + 1);
+        self.fit(setup);
+        self.groups += self.batch.len();
         self.read_spool(row)
     }
 }

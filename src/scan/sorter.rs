@@ -57,7 +57,7 @@ impl Sorter {
             let slot = Slot::new(self.input);
             let mut copy = slot.refill();
             copy.nulls.fill(true);
-            (0..self.width).for_each(|index| copy.set(index, row.get(index)));
+            copy.copy_from(row);
             tuplesort_puttupleslot(self.sort, self.input);
         }
     }

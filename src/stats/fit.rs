@@ -42,7 +42,7 @@ impl Default for Rules {
 }
 
 /// The side of the center on which outliers count.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Direction {
     Both,
     High,
@@ -60,7 +60,7 @@ impl Direction {
 }
 
 /// The test that turns a score into a flag.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Threshold {
     pub limit: f64,
     pub direction: Direction,

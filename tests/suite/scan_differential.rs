@@ -110,6 +110,8 @@ fn query(rng: &mut StdRng) -> String {
             "PARTITION BY many",
             "PARTITION BY g, note = ''",
             "PARTITION BY many, name",
+            "PARTITION BY id",
+            "PARTITION BY id / 4, name",
         ],
     );
     let scores: Vec<_> = (0..rng.random_range(1..4))
@@ -128,10 +130,11 @@ fn query(rng: &mut StdRng) -> String {
     let (source, filter, passed) =
         if is_wide { (pick(rng, &["t", "t", "parted t"]), "id <> 9", "t, note,") } else { (source, filter, passed) };
     let window = if is_wide && rng.random_bool(0.4) { "PARTITION BY many" } else { window };
+    let side = pick(rng, &["both", "high", "low"]);
     let scored = |filter: &str| {
         format!("SELECT id, {passed} {} AS z FROM {source} WHERE {filter} WINDOW w AS ({window})", scores.join(", "))
     };
-    match if is_wide { 7 } else { rng.random_range(0..8) } {
+    match if is_wide { rng.random_range(6..9) } else { rng.random_range(0..9) } {
         0 => format!("SELECT count(*), count(z), max(id) FROM ({}) s WHERE NOT is_outlier(z, 1.2345)", scored(filter)),
         1 => format!(
             "SELECT o, s.id, s.z FROM generate_series(2, 4) o, LATERAL ({}) s",
@@ -146,6 +149,7 @@ fn query(rng: &mut StdRng) -> String {
             "SELECT many, zscore(sum(i)) OVER (), modified_zscore(count(f)) OVER () FROM {source} WHERE {filter} GROUP BY many"
         ),
         5 => format!("SELECT id, z FROM ({0}) a UNION ALL SELECT -id, z FROM ({0}) b", scored(filter)),
+        6 => format!("SELECT * FROM ({}) s WHERE is_outlier(z, 1.2345, '{side}')", scored(filter)),
         _ => scored(filter),
     }
 }
@@ -156,7 +160,7 @@ fn generated_queries_do_not_depend_on_the_node() {
     create_collation(&mut db);
     let role = db.create_role("reader");
     db.run(&format!("{TABLES}; SET ROLE {role}; {FORCE_PARALLEL}; SET enable_material = off; SET jit = off"));
-    let mut seen = BTreeMap::new();
+    let (mut seen, mut early_filters) = (BTreeMap::new(), 0);
     for case in 0..240 {
         let mut rng = seeded(case);
         let settings = format!(
@@ -177,15 +181,15 @@ fn generated_queries_do_not_depend_on_the_node() {
             assert_same(&mut db, &label, |db| db.rows(&sql));
         }
         let plan = db.text(&format!("EXPLAIN (ANALYZE, VERBOSE) {sql}"));
-        let sorted = plan
-            .lines()
-            .any(|line| line.trim().strip_prefix("Batches: ").is_some_and(|n| n.parse::<u32>().is_ok_and(|n| n > 1)));
         if plan.contains(NODE) {
-            *seen.entry((plan.contains("Parallel Custom"), plan.contains("second scan"), sorted)).or_insert(0) += 1;
+            let traits = ["Parallel Custom", "second scan", "too many to hash", "presorted"];
+            *seen.entry(traits.map(|line| plan.contains(line))).or_insert(0) += 1;
+            early_filters += u32::from(plan.contains("Early Filter"));
         }
     }
-    // Parallel or not, scanning twice or not, sorting or not.
-    assert!(seen.len() == 8 && seen.values().sum::<u32>() > 120, "the queries miss part of the node: {seen:?}");
+    // Each mix of the first three traits, and the fourth alone.
+    assert!(seen.len() >= 9 && seen.values().sum::<u32>() > 120, "the queries miss part of the node: {seen:?}");
+    assert!(early_filters >= 10, "only {early_filters} queries filter early");
     db.run("RESET ROLE");
     assert_no_temporary_files(&mut db);
 }

@@ -48,9 +48,14 @@ fn explain_is_readable() {
     let sql =
         "SELECT id, zscore(x) OVER w, abs(modified_zscore(id) OVER w) a FROM t WINDOW w AS (PARTITION BY g) ORDER BY a";
     let plan = db.text(&format!("EXPLAIN (ANALYZE, VERBOSE) {sql}"));
-    for line in
-        [NODE, "Scores: zscore(t.x, false, ", "modified_zscore(t.id, ", "Partition Key: t.g", "Groups: 7", "Batches: 1"]
-    {
+    for line in [
+        NODE,
+        "Scores: zscore(t.x, false, ",
+        "modified_zscore(t.id, ",
+        "Partition Key: t.g",
+        "Groups: 7",
+        "Grouping: hashed",
+    ] {
         assert!(plan.contains(line), "no {line:?} in {plan}");
     }
     let json = db.text(&format!("{FORCE_PARALLEL}; EXPLAIN (ANALYZE, VERBOSE, FORMAT JSON) {sql}"));
@@ -88,14 +93,65 @@ fn what_it_does_not_wholly_understand_goes_to_the_window_node() {
 
 #[test]
 fn the_window_node_stays_where_it_is_cheaper() {
+    // There are too many groups to hash, and computing `x` after the sort would take a node of its own.
+    let plan = with_rows().plan("SELECT modified_zscore(x * 2) OVER (PARTITION BY note) FROM t");
+    assert!(plan.contains("WindowAgg") && !plan.contains(NODE), "{plan}");
+}
+
+#[test]
+fn sorted_input_is_taken_a_group_at_a_time() {
     let mut db = with_rows();
     db.run("CREATE INDEX ON t (g); SET work_mem = '256kB'");
     for sql in [
-        "SELECT zscore(x) OVER (PARTITION BY g) FROM t ORDER BY g LIMIT 5",
-        "SELECT zscore(x) OVER (PARTITION BY id) FROM t",
+        "SELECT id, note, zscore(x) OVER (PARTITION BY id / 2) FROM t",
+        "SELECT id, modified_zscore(x) OVER (PARTITION BY note) FROM t",
+        "SELECT id, modified_zscore(x * 2) OVER (PARTITION BY g) FROM t ORDER BY g LIMIT 50",
+        "SELECT id, zscore(x) OVER a, modified_zscore(id) OVER b FROM t
+         WINDOW a AS (PARTITION BY id / 3), b AS (a ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)",
     ] {
-        assert!(!db.plan(sql).contains(NODE), "{sql}");
+        assert_uses_node(&mut db, sql, "Grouping: presorted");
     }
+    // The first group has 2,857 rows, and one more row shows that it has ended.
+    let plan = db.text("EXPLAIN ANALYZE SELECT zscore(x) OVER (PARTITION BY g) FROM t ORDER BY g LIMIT 5");
+    assert!(plan.contains("presorted") && plan.contains("rows=2858") && !plan.contains("Sort"), "{plan}");
+}
+
+#[test]
+fn an_outer_filter_for_outliers_is_applied_early_where_that_changes_nothing() {
+    let mut db = with_rows();
+    db.run("CREATE SEQUENCE s; UPDATE t SET x = CASE id WHEN 1 THEN 'NaN' WHEN 2 THEN NULL ELSE 9000.0 * (id - 3.5) END WHERE id <= 4;
+            CREATE SCHEMA other;
+            CREATE FUNCTION other.is_outlier(float8, float8, text) RETURNS bool LANGUAGE plpgsql AS 'BEGIN RETURN true; END'");
+    let query = |extra: &str, tail: &str, filter: &str| {
+        format!(
+            "SELECT * FROM (SELECT {extra} id, x, zscore(x) OVER () a, modified_zscore(id) OVER () b FROM t {tail}) s
+             WHERE {filter}"
+        )
+    };
+    for (tail, filter, flagged) in [
+        ("", "is_outlier(a)", 3),
+        ("", "is_outlier(a, 3, ' LOW ') AND id > 0", 2),
+        ("ORDER BY note", "is_outlier(a, 5, 'high') OR is_outlier(b, 1.3489)", 3),
+    ] {
+        let sql = query("", tail, filter);
+        assert_uses_node(&mut db, &sql, "Early Filter: is_outlier(zscore(");
+        assert_eq!(db.rows(&sql).len(), flagged, "{sql}");
+    }
+    for sql in [
+        query("", "ORDER BY id DESC LIMIT 19998", "is_outlier(a)"),
+        query("DISTINCT ON (g)", "ORDER BY g, id DESC", "is_outlier(a)"),
+        query("nextval('s') * 0 AS n,", "ORDER BY note", "is_outlier(a) AND n = 0"),
+        query("", "", "NOT is_outlier(a)"),
+        query("", "", "is_outlier(a) OR id = 9"),
+        query("", "", "is_outlier(a, id)"),
+        query("", "", "is_outlier(x, 900) AND a < 1"),
+        query("", "", "other.is_outlier(a, 3, 'both')"),
+    ] {
+        assert_uses_node(&mut db, &sql, "");
+        assert!(!db.plan(&sql).contains("Early Filter"), "{sql}");
+    }
+    db.assert_error(&query("", "", "is_outlier(a, -3)"), "22023", &["threshold"]);
+    assert!(db.rows(&query("", "WHERE id < 0", "is_outlier(a, 3, 'sideways')")).is_empty());
 }
 
 #[test]
@@ -190,7 +246,7 @@ fn unforeseen_groups_spill_within_bounds() {
     let peak = db.peak_megabytes(&sql);
     assert!(peak < 40.0, "{peak} MB");
     let plan = db.text(&format!("EXPLAIN ANALYZE {sql}"));
-    assert!(plan.contains("Groups: 500001") && !plan.contains("Batches: 1\n"), "{plan}");
+    assert!(plan.contains("Groups: 500001") && plan.contains("too many to hash"), "{plan}");
     assert_same_without_node(&mut db, &sql);
 }
 

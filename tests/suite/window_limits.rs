@@ -58,6 +58,32 @@ fn a_moving_frame_holds_only_its_frame() {
 }
 
 #[test]
+fn a_mean_over_a_frame_that_only_grows_keeps_no_rows() {
+    let mut db = Db::create();
+    db.run("SET zscore.max_frame_memory = '64kB'");
+    // PostgreSQL uses the sliding form of an aggregate for the last of these, and in older releases for all.
+    for frame in ["", "ROWS UNBOUNDED PRECEDING", "RANGE BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING"] {
+        let sql = format!(
+            "SELECT max((b).center) FROM (SELECT zscore_agg(id) OVER ({frame}) b FROM {}) s",
+            generated(20_000)
+        );
+        assert_eq!(db.text(&sql), "10000.5");
+    }
+}
+
+#[test]
+fn the_largest_offsets_reach_the_end_of_the_partition() {
+    let mut db = Db::create();
+    for exclusion in ["NO OTHERS", "TIES"] {
+        let [huge, unbounded] = ["9223372036854775806", "UNBOUNDED"].map(|end| {
+            let window = format!("ORDER BY id ROWS BETWEEN 1 PRECEDING AND {end} FOLLOWING EXCLUDE {exclusion}");
+            db.text(&format!("SELECT modified_zscore(x) OVER ({window}) FROM {}", generated(9)))
+        });
+        assert_eq!(huge, unbounded);
+    }
+}
+
+#[test]
 fn a_frame_past_the_limit_is_refused() {
     let mut db = Db::create();
     assert_eq!(db.text("SELECT zscore(1, 0, 1); SHOW zscore.max_frame_memory"), "1\n1GB");
