@@ -98,6 +98,54 @@ impl<H: Host> RankTree<H> {
         found
     }
 
+    /// Removes `old` and inserts `new`, unless that would change the tree's shape or a leaf's largest value.
+    ///
+    /// The two searches run side by side, which takes little longer than one.
+    #[inline]
+    pub fn try_replace(&mut self, old: Value, new: Value) -> bool {
+        let (mut nodes, mut paths) = ([self.root; 2], [0; 2]);
+        for _ in 0..self.height {
+            for (side, x) in [old, new].into_iter().enumerate() {
+                let children = &self.branches.nodes[nodes[side]];
+                let index = child_for(children, x);
+                (nodes[side], paths[side]) = (children[index].node, descend(paths[side], index));
+            }
+        }
+        let [source, target] = nodes.map(|node| &self.leaves.nodes[node][..]);
+        let (after_old, after_new) = (count_up_to(source, old), count_up_to(target, new));
+        let Some(from) = after_old.checked_sub(1).filter(|&from| source[from] == old) else { return false };
+        if self.height > 0 && (after_old == source.len() || after_new == target.len()) {
+            return false;
+        }
+        if nodes[0] == nodes[1] {
+            let (leaf, is_up) = (&mut self.leaves.nodes[nodes[0]], usize::from(after_new > from));
+            let to = after_new - is_up;
+            leaf.copy_within(from.min(to) + is_up..from.max(to) + is_up, from.min(to) + 1 - is_up);
+            leaf[to] = new;
+            return true;
+        }
+        if source.len() <= LEAF_CAPACITY / 4 || target.len() + 1 == LEAF_CAPACITY {
+            return false;
+        }
+        self.leaves.nodes[nodes[0]].remove(from);
+        self.leaves.nodes[nodes[1]].insert(after_new, new);
+        self.recount(paths[0], -1);
+        self.recount(paths[1], 1);
+        true
+    }
+
+    /// Records that the leaf at `path` has gained or lost a value.
+    #[inline(always)]
+    fn recount(&mut self, path: u64, change: isize) {
+        let mut node = self.root;
+        for level in (0..self.height).rev() {
+            let index = (path >> (level * BRANCH_CAPACITY.ilog2())) as usize % BRANCH_CAPACITY;
+            let child = &mut self.branches.nodes[node][index];
+            (child.count, node) = (child.count.wrapping_add_signed(change), child.node);
+        }
+        self.move_fingers(path, change);
+    }
+
     #[inline(never)]
     fn locate(&self, rank: usize) -> Finger {
         let (mut node, mut path, mut first_rank) = (self.root, 0, 0);

@@ -56,6 +56,16 @@ impl<H: Host> SlidingMedian<H> {
         found
     }
 
+    /// Removes `old`, which was inserted, and inserts `new`. It is quicker than the two steps.
+    #[inline]
+    pub fn replace(&mut self, old: Value, new: Value) {
+        let is_plain = new.is_finite() && old.is_finite() && self.total_deviation.is_none();
+        if !(old == new || (is_plain && self.tree.try_replace(old, new))) {
+            self.remove(old);
+            self.insert(new);
+        }
+    }
+
     pub fn median(&mut self) -> Option<Median> {
         Sorted::all(&mut self.tree).median()
     }

@@ -149,12 +149,11 @@ impl MovingFrame {
 /// Moves the range of rows that `values` holds forward.
 #[inline]
 fn slide(values: &mut SlidingMedian<Memory>, rows: &Rows<Memory>, held: &mut Range<u64>, wanted: Range<u64>) {
-    for &x in rows.slice(held.start..held.end.min(wanted.start)) {
-        values.remove(x);
-        guard::allow_cancel();
-    }
-    for &x in rows.slice(held.end.max(wanted.start)..wanted.end) {
-        values.insert(x);
+    let leaving = rows.slice(held.start..held.end.min(wanted.start));
+    let entering = rows.slice(held.end.max(wanted.start)..wanted.end);
+    for index in 0..leaving.len().max(entering.len()) {
+        let [old, new] = [leaving, entering].map(|rows| rows.get(index).copied().unwrap_or(Value::NULL));
+        values.replace(old, new);
         guard::allow_cancel();
     }
     *held = wanted;

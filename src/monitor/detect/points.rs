@@ -5,7 +5,7 @@ use allocator_api2::vec::Vec;
 use super::band::{Band, ROUNDING_NOISE};
 use super::trailing::{Trailing, TrailingMax};
 use super::{Settings, Status, Verdict};
-use crate::stats::{Host, Rows, SlidingMedian};
+use crate::stats::{Host, Rows, SlidingMedian, Value};
 
 /// A shift is judged by the median of this many points.
 const RUN: u64 = 25;
@@ -95,11 +95,9 @@ impl<H: Host> PointDetector<H> {
 
     fn shift_after(&mut self, residual: f64) -> f64 {
         self.residuals.push(residual.into());
-        self.run.insert(residual.into());
-        if let Some(oldest) = self.residuals.end().checked_sub(RUN + 1) {
-            self.run.remove(self.residuals.get(oldest));
-            self.residuals.release_before(oldest);
-        }
+        let oldest = self.residuals.end().checked_sub(RUN + 1);
+        self.run.replace(oldest.map_or(Value::NULL, |oldest| self.residuals.get(oldest)), residual.into());
+        self.residuals.release_before(oldest.unwrap_or(0));
         self.run.median().map_or(0.0, |median| median.get())
     }
 }
