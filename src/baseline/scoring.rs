@@ -11,7 +11,7 @@ use crate::pg::call::{Call, sql_functions};
 use crate::pg::datum::{Fields, float_datum};
 use crate::pg::error::Report;
 use crate::pg::input::Input;
-use crate::pg::record::RowType;
+use crate::pg::record::{RowTemplate, RowType};
 use crate::pg::{options, text};
 use crate::stats::{Fit, Rules};
 
@@ -43,11 +43,21 @@ sql_functions!(
 
     /// `zscore_bounds(baseline, threshold, min_rows, min_spread)`
     fn zscore_bounds(call: Call) -> Option<Datum> {
-        let (reader, row_type) = call.cached(|| (Reader::new(call, 0), RowType::of_result(call, [FLOAT8OID; 2])));
+        let (reader, row_type, template) = call.cached(|| {
+            let (row_type, zero) = (RowType::of_result(call, [FLOAT8OID; 2]), Some(float_datum(0.0)));
+            // SAFETY: both fields are float8, and the row lasts as long as the template.
+            let template = call.site_memory().enter(|| unsafe { RowTemplate::new(row_type.form([zero; 2])) });
+            (Reader::new(call, 0), row_type, template)
+        });
         let threshold = options::non_negative("threshold", call.float(1));
-        let (low, high) = reader.read(call).fit().bounds(threshold, &rules_from(call, 2)).unzip();
+        let bounds = reader.read(call).fit().bounds(threshold, &rules_from(call, 2));
         // SAFETY: both fields are float8.
-        Some(unsafe { row_type.form([low.map(float_datum), high.map(float_datum)]) })
+        Some(unsafe {
+            bounds.map_or_else(
+                || row_type.form([None; 2]),
+                |(low, high)| template.ending_in([low, high].map(f64::to_bits)),
+            )
+        })
     }
 );
 

@@ -5,7 +5,7 @@ use pgrx::pg_sys::{self, Datum, Oid};
 use crate::pg::call::Call;
 use crate::pg::datum::{Fields, as_float, as_integer, float_datum};
 use crate::pg::error::{Code, Report};
-use crate::pg::record::RowType;
+use crate::pg::record::{RowTemplate, RowType};
 use crate::pg::{options, text, varlena};
 use crate::stats::{Fit, Method};
 
@@ -106,8 +106,7 @@ impl Reader {
 pub struct Writer {
     row_type: RowType<4>,
     method: Datum,
-    /// The contents of a baseline without NULLs. A window makes one for every row, and copying is quicker than forming.
-    template: &'static [u8],
+    template: RowTemplate,
 }
 
 impl Writer {
@@ -116,7 +115,7 @@ impl Writer {
         // SAFETY: the fields are those of FIELDS, and what is made here lasts as long as the writer.
         call.site_memory().enter(|| unsafe {
             let (method, zero) = (varlena::datum(method.name().as_bytes()), Some(Datum::null()));
-            Self { row_type, method, template: varlena::contents(row_type.form([Some(method), zero, zero, zero])) }
+            Self { row_type, method, template: RowTemplate::new(row_type.form([Some(method), zero, zero, zero])) }
         })
     }
 
@@ -130,11 +129,8 @@ impl Writer {
                 .raise()
         };
         if let (Some(center), Some(spread)) = (center, spread) {
-            let numbers = [count as u64, center.to_bits(), spread.to_bits()];
-            return varlena::datum_of(&[
-                &self.template[..self.template.len() - size_of_val(&numbers)],
-                bytemuck::bytes_of(&numbers),
-            ]);
+            // SAFETY: those are the last three of FIELDS.
+            return unsafe { self.template.ending_in([count as u64, center.to_bits(), spread.to_bits()]) };
         }
         // SAFETY: the fields are those of FIELDS.
         unsafe {

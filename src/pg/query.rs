@@ -2,18 +2,26 @@
 //!
 //! The rows come through a receiver rather than a cursor, because a cursor rules out a parallel plan.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_int};
 
-use pgrx::pg_sys::{self, Datum, DestReceiver, Oid, TupleTableSlot};
+use pgrx::pg_sys::{self, Datum, DestReceiver, Oid, SPIExecuteOptions, SPIPlanPtr, TupleTableSlot};
 
 use super::datum::{Fields, float_datum};
 use super::guard::{self, import};
 use super::memory::{Memory, Scratch};
 use super::slot::{Columns, Slot};
-use super::{progress, text};
+use super::{progress, settings, text};
 
 import! {
-    fn SPI_execute_extended(sql: *const c_char, options: *const pg_sys::SPIExecuteOptions) -> c_int;
+    fn SPI_execute_extended(sql: *const c_char, options: *const SPIExecuteOptions) -> c_int;
+    fn SPI_execute_plan_extended(plan: SPIPlanPtr, options: *const SPIExecuteOptions) -> c_int;
+}
+
+thread_local! {
+    /// The plans of [`Parameters::look_up`]. PostgreSQL remakes them when that is needed.
+    static KEPT_PLANS: RefCell<BTreeMap<&'static str, SPIPlanPtr>> = const { RefCell::new(BTreeMap::new()) };
 }
 
 /// The parameters of a query. Users' values go here, and never into its text.
@@ -45,20 +53,43 @@ impl Parameters {
 
     /// Passes each row of a read-only query to `visit`, until that returns false. Its garbage is freed after each row.
     pub fn stream(&self, sql: &str, visit: impl FnMut(Row) -> bool) {
-        self.run(sql, true, visit);
+        self.run(by_text(sql), true, visit);
     }
 
     pub fn for_each(&self, sql: &str, visit: impl FnMut(Row)) {
-        self.run(sql, true, to_the_end(visit));
+        self.run(by_text(sql), true, to_the_end(visit));
     }
 
     /// Runs statements that may write, and that see what earlier ones wrote.
     pub fn write(&self, sql: &str, visit: impl FnMut(Row)) {
-        self.run(sql, false, to_the_end(visit));
+        self.run(by_text(sql), false, to_the_end(visit));
     }
 
-    fn run(&self, sql: &str, read_only: bool, mut visit: impl FnMut(Row) -> bool) {
-        let sql = text::to_server(sql);
+    /// Reads the catalog with a query whose plan is kept, because planning it takes far longer than running it.
+    /// Its parameters must always have the same types.
+    pub fn look_up(&self, sql: &'static str, visit: impl FnMut(Row)) {
+        // SAFETY: `run` has connected to SPI, and a kept plan lasts as long as the process.
+        let execute = |options: &SPIExecuteOptions| unsafe {
+            let plan = KEPT_PLANS.with_borrow(|plans| plans.get(sql).copied()).unwrap_or_else(|| {
+                let mut types: Vec<_> = self.0.iter().map(|&(type_id, _)| type_id).collect();
+                let (count, generic) = (types.len() as c_int, pg_sys::CURSOR_OPT_GENERIC_PLAN as c_int);
+                let plan =
+                    pg_sys::SPI_prepare_cursor(text::to_server(sql).as_ptr(), count, types.as_mut_ptr(), generic);
+                assert_eq!(pg_sys::SPI_keepplan(plan), 0);
+                KEPT_PLANS.with_borrow_mut(|plans| plans.insert(sql, plan));
+                plan
+            });
+            SPI_execute_plan_extended(plan, options)
+        };
+        settings::with_system_path(|| self.run(execute, true, to_the_end(visit)));
+    }
+
+    fn run(
+        &self,
+        execute: impl FnOnce(&SPIExecuteOptions) -> c_int,
+        read_only: bool,
+        mut visit: impl FnMut(Row) -> bool,
+    ) {
         // SAFETY: this is the documented use of SPI; after an error the transaction disconnects it.
         // The receiver and the parameters outlive the query, and so does SPI's memory context.
         unsafe {
@@ -85,11 +116,17 @@ impl Parameters {
                 visit: &mut visit,
             };
             let dest = (&raw mut receiver).cast();
-            let options = pg_sys::SPIExecuteOptions { params: list, read_only, dest, ..Default::default() };
-            assert!(SPI_execute_extended(sql.as_ptr(), &options) >= 0, "a query that SPI can run");
+            let options = SPIExecuteOptions { params: list, read_only, dest, ..Default::default() };
+            assert!(execute(&options) >= 0, "a query that SPI can run");
             pg_sys::SPI_finish();
         }
     }
+}
+
+fn by_text(sql: &str) -> impl FnOnce(&SPIExecuteOptions) -> c_int {
+    let sql = text::to_server(sql);
+    // SAFETY: `Parameters::run` has connected to SPI.
+    move |options| unsafe { SPI_execute_extended(sql.as_ptr(), options) }
 }
 
 fn to_the_end(mut visit: impl FnMut(Row)) -> impl FnMut(Row) -> bool {

@@ -6,7 +6,7 @@ use super::call::Call;
 use super::error::{Code, Report};
 use super::guard::import;
 use super::memory::Memory;
-use super::nodes;
+use super::{nodes, varlena};
 
 import! {
     fn heap_form_tuple(shape: TupleDesc, values: *const Datum, nulls: *const bool) -> HeapTuple;
@@ -72,6 +72,25 @@ impl<const N: usize> RowType<N> {
             heap_deform_tuple(&mut tuple, self.0, values.as_mut_ptr(), nulls.as_mut_ptr());
         }
         std::array::from_fn(|index| (!nulls[index]).then_some(values[index]))
+    }
+}
+
+/// Makes rows that end in 8-byte numbers and are otherwise alike. Copying one is quicker than forming it.
+pub struct RowTemplate(&'static [u8]);
+
+impl RowTemplate {
+    /// # Safety
+    /// `row` must be a composite value without NULLs that outlives the template.
+    pub unsafe fn new(row: Datum) -> Self {
+        // SAFETY: as promised.
+        Self(unsafe { varlena::contents(row) })
+    }
+
+    /// # Safety
+    /// The row's last `N` fields must be 8-byte numbers.
+    #[inline]
+    pub unsafe fn ending_in<const N: usize>(&self, numbers: [u64; N]) -> Datum {
+        varlena::datum_of(&[&self.0[..self.0.len() - size_of_val(&numbers)], bytemuck::cast_slice(&numbers)])
     }
 }
 

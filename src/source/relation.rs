@@ -7,9 +7,9 @@ use crate::pg::call::Call;
 use crate::pg::datum::Fields;
 use crate::pg::error::{Code, Report};
 use crate::pg::input::Input;
+use crate::pg::options;
 use crate::pg::progress::Progress;
 use crate::pg::query::Parameters;
-use crate::pg::{options, settings};
 
 pub struct Source {
     /// As the user would write it.
@@ -52,34 +52,31 @@ impl Source {
         parameters.bind(pg_sys::OIDOID, Datum::from(u32::from(call.function())));
 
         let (mut found, mut columns) = (None, Vec::new());
-        settings::with_system_path(|| {
-            parameters.for_each(RELATION, |row| {
-                let name = row.text(5);
-                if !row.is_true(1) {
-                    Report::new(Code::ERRCODE_WRONG_OBJECT_TYPE, format!("source {name} is not a table or a view"))
-                        .raise();
-                }
-                if !row.is_true(2) {
-                    Report::new(Code::ERRCODE_INSUFFICIENT_PRIVILEGE, format!("permission denied for source {name}"))
-                        .hint("It needs the SELECT privilege on the columns to be read.")
-                        .raise();
-                }
-                let (quoted, extension, is_temporary) = (row.text(0), row.text(3), row.is_true(6));
-                let _progress = Progress::start(format!("{} on {name}", row.text(4)));
-                found = Some(Self { name, quoted, columns: Vec::new(), extension, is_temporary, _progress });
-            });
-            parameters.for_each(COLUMNS, |row| {
-                // SAFETY: a catalog lookup.
-                let type_id = unsafe { pg_sys::getBaseType((row.integer(1).unwrap_or_default() as u32).into()) };
-                columns.push(Column {
-                    name: row.text(0),
-                    type_id,
-                    type_name: row.text(2),
-                    input: Input::of(type_id),
-                    is_readable: row.is_true(3),
-                    is_in_primary_key: row.is_true(4),
-                    is_identifier: row.is_true(5),
-                });
+        parameters.look_up(RELATION, |row| {
+            let name = row.text(5);
+            if !row.is_true(1) {
+                Report::new(Code::ERRCODE_WRONG_OBJECT_TYPE, format!("source {name} is not a table or a view")).raise();
+            }
+            if !row.is_true(2) {
+                Report::new(Code::ERRCODE_INSUFFICIENT_PRIVILEGE, format!("permission denied for source {name}"))
+                    .hint("It needs the SELECT privilege on the columns to be read.")
+                    .raise();
+            }
+            let (quoted, extension, is_temporary) = (row.text(0), row.text(3), row.is_true(6));
+            let _progress = Progress::start(format!("{} on {name}", row.text(4)));
+            found = Some(Self { name, quoted, columns: Vec::new(), extension, is_temporary, _progress });
+        });
+        parameters.look_up(COLUMNS, |row| {
+            // SAFETY: a catalog lookup.
+            let type_id = unsafe { pg_sys::getBaseType((row.integer(1).unwrap_or_default() as u32).into()) };
+            columns.push(Column {
+                name: row.text(0),
+                type_id,
+                type_name: row.text(2),
+                input: Input::of(type_id),
+                is_readable: row.is_true(3),
+                is_in_primary_key: row.is_true(4),
+                is_identifier: row.is_true(5),
             });
         });
         let Some(found) = found else {

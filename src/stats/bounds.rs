@@ -41,7 +41,7 @@ impl Fit {
 fn last_before(guess: f64, flagged: impl Fn(f64) -> bool) -> f64 {
     // Sign and magnitude as one integer, so that neighbouring floats are neighbouring integers.
     let key = |x: f64| i128::from(x.abs().to_bits()) * if x < 0.0 { -1 } else { 1 };
-    let float = |key: i128| f64::from_bits(key.unsigned_abs() as u64).copysign(key as f64);
+    let float = |key: i128| f64::from_bits(key.unsigned_abs() as u64).copysign(if key < 0 { -1.0 } else { 1.0 });
     let (mut inside, mut outside) = (key(f64::MIN), key(f64::INFINITY));
     let (mut probe, mut step) = (key(guess), 1);
     while outside - inside > 1 {

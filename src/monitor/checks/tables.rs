@@ -13,6 +13,11 @@ const DEFINITION: &str = include_str!("../../../sql/check_tables.sql");
 /// A change to the tables must raise this, and add a migration to `zscore_init`.
 const FORMAT_VERSION: &str = "1";
 
+/// The schema with exactly the name `$1`, or else the one that it names as SQL.
+const SCHEMA: &str = "
+    SELECT nspname::text, ARRAY[nspname]::text FROM pg_namespace
+    WHERE oid = coalesce((SELECT oid FROM pg_namespace WHERE nspname = $1), (SELECT $1 OFFSET 0)::regnamespace)";
+
 /// For each of the schemas `$1` that has any of the tables: whether all three are there and the caller's own.
 const FIND: &str = "
     SELECT n.nspname::text, min(pg_get_userbyid(c.relowner)::text) FILTER (WHERE pg_get_userbyid(c.relowner) <> current_user),
@@ -32,14 +37,9 @@ sql_functions!(
                 .hint("Set search_path, or pass a schema.")
                 .raise()
         };
-        let (mut parameters, mut schema) = (Parameters::default(), String::new());
+        let (mut parameters, mut schema, mut path) = (Parameters::default(), String::new(), String::new());
         parameters.text(&given);
-        let exact_or_as_typed = "SELECT nspname::text, ARRAY[nspname]::text FROM pg_namespace
-                                 WHERE oid = coalesce((SELECT oid FROM pg_namespace WHERE nspname = $1), (SELECT $1 OFFSET 0)::regnamespace)";
-        let mut path = String::new();
-        settings::with_system_path(|| {
-            parameters.for_each(exact_or_as_typed, |row| (schema, path) = (row.text(0), row.text(1)))
-        });
+        parameters.look_up(SCHEMA, |row| (schema, path) = (row.text(0), row.text(1)));
         if Tables::among(&path).is_none() {
             Tables { schema }.execute(DEFINITION, &Parameters::default());
         }

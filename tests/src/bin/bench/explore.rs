@@ -5,7 +5,7 @@ use crate::harness::Bench;
 use crate::harness::Target::{self, Faster};
 
 /// The main figures of a profile in three scans, however many columns there are.
-fn plain_profile(table: &str, columns: &[String]) -> String {
+pub fn plain_profile(table: &str, columns: &[String]) -> String {
     let each = |part: &dyn Fn(&String) -> String| columns.iter().map(part).collect::<Vec<_>>().join(", ");
     format!(
         "WITH m AS MATERIALIZED (SELECT {} FROM {table}), d AS MATERIALIZED (SELECT {} FROM {table}, m) SELECT {} FROM {table}, m, d",

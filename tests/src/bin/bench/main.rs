@@ -5,6 +5,7 @@
 mod aggregates;
 mod explore;
 mod harness;
+mod messy;
 mod scan;
 mod series;
 mod tables;
@@ -19,5 +20,6 @@ fn main() {
     scan::run(&mut bench);
     explore::run(&mut bench);
     series::run(&mut bench);
+    messy::run(&mut bench);
     bench.finish();
 }

@@ -2,6 +2,12 @@
 
 const NORMAL: &str = "100 + 15 * sqrt(-2 * ln(1 - random())) * cos(2 * pi() * random())";
 
+/// Like a real table: heavy tails, NULLs, long decimals, tied times, and a few large groups among many small ones.
+const MESSY: &str = "
+    CASE WHEN random() < 0.85 THEN (500 / (1.0001 - random()) ^ 0.7)::bigint END AS cents,
+    (random() * 1e6)::int::numeric / (1 + id % 977) AS ratio, -ln(1 - random()) * interval '40 s' AS wait,
+    md5((3000 ^ random())::int::text)::uuid AS customer, timestamptz '2025-01-01' + id / 5 * interval '3 min' AS at";
+
 /// `id` is indexed, so an ordered window needs no sort that would hide the function's own cost.
 fn table(name: &'static str, rows: u32, columns: &str) -> (&'static str, String) {
     let definition = format!(
@@ -34,6 +40,8 @@ pub fn definitions() -> Vec<(&'static str, String)> {
         ),
         table("numerics", 1_000_000, &format!("({NORMAL})::numeric(12, 2) AS x")),
         table("mostly_zero", 1_000_000, "CASE WHEN random() < 0.9 THEN 0 ELSE (random() * 20)::int END AS x"),
+        table("messy_3k", 3_000, MESSY),
+        table("messy_700k", 700_000, MESSY),
         table("sorted", 1_000_000, "id + random() AS x"),
     ]
 }
