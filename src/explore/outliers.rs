@@ -151,7 +151,8 @@ impl Flagged {
         };
         let severities = (0..checked.len()).map(severity).collect::<Vec<_>>().join(", ");
         let flagged = format!(
-            "SELECT *, pg_catalog.array_position(ARRAY[{severities}], greatest({severities})) AS worst, greatest({severities}) AS severity
+            "SELECT *, pg_catalog.array_position(ARRAY[{severities}], greatest({severities})) AS worst,
+                    greatest({severities}) AS severity
              FROM {scored} WHERE {} OFFSET 0",
             tests.join(" OR ")
         );

@@ -65,9 +65,8 @@ impl Metric {
             (Self::Count, _) => format!("pg_catalog.count({x})"),
             (Self::DistinctCount, _) => format!("pg_catalog.count(DISTINCT {x})"),
             (Self::NullRate, _) => {
-                format!(
-                    "pg_catalog.float8div(pg_catalog.int8mi(pg_catalog.count(*), pg_catalog.count({x})), pg_catalog.count(*))"
-                )
+                let nulls = format!("pg_catalog.int8mi(pg_catalog.count(*), pg_catalog.count({x}))");
+                format!("pg_catalog.float8div({nulls}, pg_catalog.count(*))")
             }
             (Self::Median, _) => format!("{}.zscore_median({})", source.extension, column.as_input(x)),
             // The sum of `real` would keep only six digits.

@@ -11,7 +11,9 @@ use super::{nodes, varlena};
 import! {
     fn heap_form_tuple(shape: TupleDesc, values: *const Datum, nulls: *const bool) -> HeapTuple;
     fn heap_deform_tuple(tuple: HeapTuple, shape: TupleDesc, values: *mut Datum, nulls: *mut bool);
-    fn tuplestore_putvalues(rows: *mut pg_sys::Tuplestorestate, shape: TupleDesc, values: *const Datum, nulls: *const bool);
+    fn tuplestore_putvalues(
+        rows: *mut pg_sys::Tuplestorestate, shape: TupleDesc, values: *const Datum, nulls: *const bool,
+    );
     fn HeapTupleHeaderGetDatum(tuple: HeapTupleHeader) -> Datum;
     fn pg_detoast_datum(datum: Datum) -> HeapTupleHeader;
 }

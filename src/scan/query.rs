@@ -146,7 +146,7 @@ unsafe fn can_be_column(expression: *mut Node) -> bool {
     unsafe {
         let flags = pg_sys::PVC_INCLUDE_AGGREGATES | pg_sys::PVC_INCLUDE_PLACEHOLDERS;
         let mut inputs = items::<Node>(pg_sys::pull_var_clause(expression, flags as _));
-        // The planner would rewrite an option that repeats a column to read it, and options are evaluated without a row.
+        // The planner would rewrite an option that repeats a column to read it, but options are given no row.
         let could_be_in_option = inputs.len() == 0 && (*expression).type_ != NodeTag::T_Const;
         // EXPLAIN finds the fields of an anonymous record through a child plan, and does not look under a custom scan.
         !could_be_in_option

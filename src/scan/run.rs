@@ -15,7 +15,7 @@ use crate::stats::Rules;
 
 /// Where the rows to score come from.
 #[derive(Clone, Copy, PartialEq)]
-enum Source {
+enum Supply {
     Spool,
     SecondScan,
     Nowhere,
@@ -47,7 +47,7 @@ impl Sorted {
 }
 
 pub struct Run {
-    source: Source,
+    supply: Supply,
     batch: Batch,
     rules: Buffer<Rules>,
     codec: Codec,
@@ -68,7 +68,7 @@ impl Run {
         let budget = if layout.is_presorted { 0 } else { batch::group_budget() };
         let (memory, readers) = (owned.get(), if team.is_some() { Readers::WholeQuery } else { Readers::ThisProcess });
         Self {
-            source: Source::Nowhere,
+            supply: Supply::Nowhere,
             batch: Batch::new(memory, layout, budget, readers),
             rules: Buffer::new_in(memory),
             codec: Codec::new(memory, layout.columns.iter().copied()),
@@ -85,7 +85,7 @@ impl Run {
     /// Unless the child is sorted, reads it to its end and fits the groups. `row` is working space.
     pub fn start(&mut self, setup: &Setup, team: Option<Team>, row: &mut ColumnsMut) {
         if setup.layout.is_presorted {
-            (self.source, self.sorted) = (Source::Spool, Some(Sorted::ByChild(setup.next_of(0))));
+            (self.supply, self.sorted) = (Supply::Spool, Some(Sorted::ByChild(setup.next_of(0))));
             return;
         }
         if team.is_some_and(|team| !team.join()) {
@@ -100,7 +100,7 @@ impl Run {
         if !all_fit {
             self.sort(setup, team, row);
         } else if self.batch.len() > 0 {
-            self.source = if setup.scans_twice() { Source::SecondScan } else { Source::Spool };
+            self.supply = if setup.scans_twice() { Supply::SecondScan } else { Supply::Spool };
             self.groups = self.batch.len();
         }
         team.inspect(|team| team.leave());
@@ -127,11 +127,11 @@ impl Run {
 
     #[inline(always)]
     fn score_next(&mut self, setup: &Setup, row: &mut ColumnsMut, scores: &mut ColumnsMut) -> Option<()> {
-        let known_group = match self.source {
-            Source::Spool => Some(self.read_spool(row).or_else(|| self.next_group(setup, row))?),
-            Source::SecondScan if setup.fetch(1, row) => None,
+        let known_group = match self.supply {
+            Supply::Spool => Some(self.read_spool(row).or_else(|| self.next_group(setup, row))?),
+            Supply::SecondScan if setup.fetch(1, row) => None,
             _ => {
-                self.source = Source::Nowhere;
+                self.supply = Supply::Nowhere;
                 return None;
             }
         };
@@ -250,7 +250,7 @@ impl Run {
                 self.reader.rewind();
             }
             sorter.sort();
-            (self.source, self.sorted) = (Source::Spool, Some(Sorted::BySorter(sorter)));
+            (self.supply, self.sorted) = (Supply::Spool, Some(Sorted::BySorter(sorter)));
         }
         team.map(Team::meet);
     }

@@ -12,7 +12,9 @@ use crate::pg::slot::{Columns, Slot};
 import! {
     fn tuplesort_puttupleslot(sort: *mut Tuplesortstate, slot: *mut TupleTableSlot);
     fn tuplesort_performsort(sort: *mut Tuplesortstate);
-    fn tuplesort_gettupleslot(sort: *mut Tuplesortstate, forward: bool, copy: bool, slot: *mut TupleTableSlot, key: *mut Datum) -> bool;
+    fn tuplesort_gettupleslot(
+        sort: *mut Tuplesortstate, forward: bool, copy: bool, slot: *mut TupleTableSlot, key: *mut Datum,
+    ) -> bool;
 }
 
 pub struct Sorter {

@@ -40,7 +40,8 @@ impl Grouping {
         let key = json_object(self.0.iter().enumerate().map(|(index, column)| (column, spell(index, column))));
         let (partition, keys) = (self.clause("PARTITION BY", &spell), self.clause("ORDER BY", &spell));
         format!(
-            "SELECT CASE WHEN pg_catalog.row_number() OVER ({partition} {order_by} ROWS CURRENT ROW) OPERATOR(pg_catalog.=) 1
+            "SELECT CASE WHEN pg_catalog.row_number() OVER ({partition} {order_by} ROWS CURRENT ROW)
+                              OPERATOR(pg_catalog.=) 1
                          THEN {key} END, {select}
              FROM {from} {keys}{}",
             order.map(|order| format!(", {order}")).unwrap_or_default()

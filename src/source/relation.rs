@@ -34,9 +34,11 @@ const COLUMNS: &str = "
     SELECT attname::text, atttypid::int8, format_type(atttypid, NULL), has_column_privilege(attrelid, attnum, 'SELECT'),
            'p' = ANY (keys),
            keys <> '{}' OR attidentity <> '' OR EXISTS (
-               SELECT FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum AND pg_get_expr(adbin, adrelid) LIKE 'nextval(%')
+               SELECT FROM pg_attrdef
+               WHERE adrelid = attrelid AND adnum = attnum AND pg_get_expr(adbin, adrelid) LIKE 'nextval(%')
     FROM pg_attribute, LATERAL (
-        SELECT ARRAY(SELECT contype FROM pg_constraint WHERE conrelid = attrelid AND contype IN ('p', 'f') AND attnum = ANY (conkey))
+        SELECT ARRAY(SELECT contype FROM pg_constraint
+                     WHERE conrelid = attrelid AND contype IN ('p', 'f') AND attnum = ANY (conkey))
     ) AS constraints(keys)
     WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped
     ORDER BY attnum";

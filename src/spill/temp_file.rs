@@ -6,6 +6,7 @@
 use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, c_void};
 use std::io;
+use std::mem::ManuallyDrop;
 
 use pgrx::pg_sys;
 
@@ -23,7 +24,7 @@ struct OpenFile {
 
 thread_local! {
     // Never destroyed, because PostgreSQL's exit hooks may still release resources.
-    static OPEN: std::mem::ManuallyDrop<RefCell<Vec<OpenFile>>> = const { std::mem::ManuallyDrop::new(RefCell::new(Vec::new())) };
+    static OPEN: ManuallyDrop<RefCell<Vec<OpenFile>>> = const { ManuallyDrop::new(RefCell::new(Vec::new())) };
     static LAST_ID: Cell<u64> = const { Cell::new(0) };
 }
 

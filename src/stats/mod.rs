@@ -6,6 +6,7 @@ mod exact_sum;
 mod fit;
 mod median;
 mod moments;
+mod node_pool;
 mod rank_tree;
 mod rows;
 mod scale;

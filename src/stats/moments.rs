@@ -118,7 +118,7 @@ impl Moments {
         Fit::measured(self.count, pivot, offset, self.scale, spread)
     }
 
-    /// These moments less `x`, one of their values; `None` if it is so much of the spread that taking it out would cost digits.
+    /// These moments less `x`, one of their values; `None` if taking it out would cost digits.
     #[inline(always)]
     pub fn without(mut self, x: Value) -> Option<Self> {
         if x.is_finite() {

@@ -1,8 +1,7 @@
 //! A sorted multiset that finds a value by its rank.
 
-use allocator_api2::vec::Vec;
-
 use super::Host;
+use super::node_pool::Nodes;
 use super::value::Value;
 
 const LEAF_CAPACITY: usize = 128;
@@ -298,65 +297,4 @@ fn count_leading<T>(items: &[T], holds: impl Fn(&T) -> bool) -> usize {
 #[inline]
 fn descend(path: u64, index: usize) -> u64 {
     path * BRANCH_CAPACITY as u64 + index as u64
-}
-
-/// Nodes of one kind, by index. Released nodes keep their memory for the next split.
-struct Nodes<T, H: Host> {
-    nodes: Vec<Vec<T, H>, H>,
-    released: Vec<usize, H>,
-    capacity: usize,
-}
-
-impl<T: Copy, H: Host> Nodes<T, H> {
-    fn new(host: H, capacity: usize) -> Self {
-        Self { nodes: Vec::new_in(host), released: Vec::new_in(host), capacity }
-    }
-
-    fn take_empty(&mut self) -> usize {
-        self.released.pop().unwrap_or_else(|| {
-            self.nodes.push(Vec::new_in(*self.nodes.allocator()));
-            self.nodes.len() - 1
-        })
-    }
-
-    fn release(&mut self, node: usize) {
-        self.nodes[node].clear();
-        self.released.push(node);
-    }
-
-    /// Keeps one node only, so that clearing costs no more than filling did.
-    fn release_all(&mut self) {
-        self.nodes.truncate(1);
-        self.released.clear();
-        if !self.nodes.is_empty() {
-            self.release(0);
-        }
-    }
-
-    #[inline]
-    fn split_if_full(&mut self, node: usize) -> Option<usize> {
-        (self.nodes[node].len() == self.capacity).then(|| {
-            let sibling = self.take_empty();
-            self.move_items(node, self.capacity / 2, sibling);
-            sibling
-        })
-    }
-
-    /// Moves `right` into `left` if that leaves it half empty.
-    #[inline]
-    fn merge(&mut self, left: usize, right: usize) -> bool {
-        let fits = self.nodes[left].len() + self.nodes[right].len() <= self.capacity / 2;
-        if fits {
-            self.move_items(right, 0, left);
-            self.release(right);
-        }
-        fits
-    }
-
-    fn move_items(&mut self, from: usize, start: usize, to: usize) {
-        let [from, to] = self.nodes.get_disjoint_mut([from, to]).expect("two different nodes");
-        to.reserve_exact(self.capacity - to.len());
-        to.extend_from_slice(&from[start..]);
-        from.truncate(start);
-    }
 }

@@ -70,6 +70,17 @@ fn manual_examples_run() {
 }
 
 #[test]
+fn the_reference_names_every_function_and_setting() {
+    let reference = fs::read_to_string(project_path("docs/reference.md")).unwrap();
+    let names = Db::create().text(
+        "SELECT proname FROM pg_proc WHERE pronamespace = 'public'::regnamespace
+         UNION SELECT name FROM pg_settings WHERE name LIKE 'zscore.%'",
+    );
+    let missing: Vec<_> = names.lines().filter(|name| !reference.contains(&format!("`{name}`"))).collect();
+    assert!(missing.is_empty() && names.contains("zscore.enable_scan"), "{missing:?} of {names}");
+}
+
+#[test]
 fn the_readme_picture_is_what_the_product_draws() {
     let svg = demo_database()
         .text("SELECT zscore_plot('patients', 'bmi', 'progression', '{bmi,progression}', format => 'svg')");

@@ -251,6 +251,16 @@ fn unforeseen_groups_spill_within_bounds() {
 }
 
 #[test]
+fn the_keys_of_finished_groups_are_freed() {
+    let mut db = Db::create();
+    db.run("CREATE TABLE t AS SELECT generate_series(1, 100000) AS id; ANALYZE t");
+    let sql = "SELECT count(z) FROM (SELECT zscore(id) OVER (PARTITION BY lpad(id::text, 600)) z FROM t) s";
+    assert!(db.plan(sql).contains("presorted"));
+    let peak = db.peak_megabytes(sql);
+    assert!(peak < 40.0, "{peak} MB");
+}
+
+#[test]
 fn ten_million_rows_take_under_40_mb_and_can_be_cancelled() {
     let mut db = Db::create();
     let sql = |rows| format!("SELECT max(z) FROM (SELECT modified_zscore(x) OVER () z FROM {}) s", generated(rows));

@@ -28,6 +28,10 @@ const UNHEALTHY: &str = "
     SELECT 'no check has been added' WHERE $1 IS NOT NULL AND NOT EXISTS (TABLE @.zscore_checks)
     ORDER BY 1 LIMIT $2";
 
+/// Keeps a run that is under way from overwriting the answer to incident `$1`.
+const LOCK_CHECK: &str =
+    "SELECT FROM @.zscore_checks WHERE name = (SELECT check_name FROM @.zscore_incidents WHERE id = $1) FOR UPDATE";
+
 sql_functions!(
     /// `zscore_assert_checks(max_age)`
     fn zscore_assert_checks(call: Call) -> Option<Datum> {
@@ -40,8 +44,10 @@ sql_functions!(
             problems
         });
         let Some((first, others)) = problems.split_first() else { return void() };
-        let report = Report::new(Code::ERRCODE_CHECK_VIOLATION, first)
-            .hint("Answer an incident with zscore_dismiss(id) or zscore_accept(id). A failed check passes again once it has run.");
+        let report = Report::new(Code::ERRCODE_CHECK_VIOLATION, first).hint(
+            "Answer an incident with zscore_dismiss(id) or zscore_accept(id). \
+             A failed check passes again once it has run.",
+        );
         if others.is_empty() { report } else { report.detail(others.join("\n")) }.raise()
     }
 
@@ -86,8 +92,7 @@ fn answer(call: Call, state: &str) -> Option<Datum> {
     parameters.text(state);
     Tables::with(|tables| {
         let mut is_found = false;
-        // The lock keeps a run that is under way from overwriting the answer.
-        tables.execute("SELECT FROM @.zscore_checks WHERE name = (SELECT check_name FROM @.zscore_incidents WHERE id = $1) FOR UPDATE", &parameters);
+        tables.execute(LOCK_CHECK, &parameters);
         tables.query(
             "UPDATE @.zscore_incidents SET state = $2 WHERE id = $1 AND state <> 'retracted' RETURNING id",
             &parameters,

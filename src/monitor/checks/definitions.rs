@@ -22,8 +22,8 @@ const MAX_NAME_BYTES: usize = 200;
 /// A replacement that measures something else starts afresh, as does one that was run with a time in the future.
 /// The old incidents stay, but say nothing about the new series.
 const SAVE: &str = "
-    INSERT INTO @.zscore_checks AS c (name, source, time_column, metric, value_column, bucket, group_by, direction, time_zone,
-                                      threshold, history, season, min_rows, min_spread, merge_gap, delay)
+    INSERT INTO @.zscore_checks AS c (name, source, time_column, metric, value_column, bucket, group_by, direction,
+                                      time_zone, threshold, history, season, min_rows, min_spread, merge_gap, delay)
     VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, lower(btrim($12)), $13, $14, $15, $16)
     ON CONFLICT (name) DO UPDATE
     SET (source, time_column, metric, value_column, bucket, group_by, direction, time_zone,

@@ -24,10 +24,12 @@ const NOTIFY: &str =
 const INSERT: &str = "
     INSERT INTO @.zscore_incidents (is_ongoing, last_at, started_at, value, expected, low, high, score, reason,
                                     check_name, revision, group_key, state)
-    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, CASE WHEN $1 THEN 'open' ELSE 'closed' END) RETURNING id";
+    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, CASE WHEN $1 THEN 'open' ELSE 'closed' END)
+    RETURNING id";
 const EXTEND: &str = "
     UPDATE @.zscore_incidents
-    SET is_ongoing = $1, last_at = $2, state = CASE WHEN state = 'dismissed' THEN state WHEN $1 THEN 'open' ELSE 'closed' END";
+    SET is_ongoing = $1, last_at = $2,
+        state = CASE WHEN state = 'dismissed' THEN state WHEN $1 THEN 'open' ELSE 'closed' END";
 const RESTATE: &str = ", (started_at, value, expected, low, high, score, reason) = ($3, $4, $5, $6, $7, $8, $9)";
 const RETRACT: &str = "UPDATE @.zscore_incidents SET is_ongoing = false, state = 'retracted'";
 

@@ -20,7 +20,8 @@ const MAX_NAMES: usize = 10_000;
 
 const LOG: &str = "
     WITH expired AS (DELETE FROM @.zscore_runs WHERE check_name = $1 AND as_of < $2 - interval '90 days')
-    INSERT INTO @.zscore_runs (check_name, as_of, status, points, new_incidents, message) VALUES ($1, $2, $3, $4, $5, $6)";
+    INSERT INTO @.zscore_runs (check_name, as_of, status, points, new_incidents, message)
+    VALUES ($1, $2, $3, $4, $5, $6)";
 
 #[derive(Default)]
 struct Outcome {
@@ -79,7 +80,8 @@ fn run(call: Call, tables: &Tables, name: &str, as_of: i64) -> Outcome {
     let (mut parameters, mut saved, memory) = (Parameters::default(), Vec::new(), call.result_memory());
     parameters.text(name);
     let sql = format!(
-        "SELECT revision, watched_from, judged_until, judged_until > clock_timestamp(), {} FROM @.zscore_checks WHERE name = $1",
+        "SELECT revision, watched_from, judged_until, judged_until > clock_timestamp(), {}
+         FROM @.zscore_checks WHERE name = $1",
         Check::COLUMNS
     );
     tables.query(&sql, &parameters, |row| saved = row.copy_to(memory));

@@ -20,7 +20,8 @@ const SCHEMA: &str = "
 
 /// For each of the schemas `$1` that has any of the tables: whether all three are there and the caller's own.
 const FIND: &str = "
-    SELECT n.nspname::text, min(pg_get_userbyid(c.relowner)::text) FILTER (WHERE pg_get_userbyid(c.relowner) <> current_user),
+    SELECT n.nspname::text,
+           min(pg_get_userbyid(c.relowner)::text) FILTER (WHERE pg_get_userbyid(c.relowner) <> current_user),
            count(*) FILTER (WHERE c.relkind = 'r') = 3, min(pg_get_expr(d.adbin, d.adrelid))
     FROM unnest($1::text[]) WITH ORDINALITY AS path(name, place)
     JOIN pg_namespace n ON n.nspname = path.name

@@ -14,13 +14,14 @@ use crate::pg::query::Parameters;
 use crate::pg::{guard, settings, text};
 use crate::source::Source;
 
-/// Whether the source, or anything that it is a view or parent of, belongs to a role that lacks the caller's privileges.
+/// Whether the source, or anything that it is a view or parent of, belongs to a role with fewer privileges.
 const HAS_UNTRUSTED_OWNER: &str = "
     WITH RECURSIVE used(oid) AS (
         SELECT $1::regclass::oid
         UNION
         SELECT part FROM used, LATERAL (
-            SELECT d.refobjid FROM pg_rewrite r JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid
+            SELECT d.refobjid
+            FROM pg_rewrite r JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid
             WHERE r.ev_class = used.oid AND d.refclassid = 'pg_class'::regclass
             UNION ALL
             SELECT inhrelid FROM pg_inherits WHERE inhparent = used.oid
