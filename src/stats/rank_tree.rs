@@ -97,7 +97,7 @@ impl<H: Host> RankTree<H> {
         found
     }
 
-    /// Removes `old` and inserts `new`, unless that would change the tree's shape or a leaf's largest value.
+    /// Removes `old` and inserts `new`, unless that could change the tree's shape.
     ///
     /// The two searches run side by side, which takes little longer than one.
     #[inline]
@@ -113,24 +113,34 @@ impl<H: Host> RankTree<H> {
         let [source, target] = nodes.map(|node| &self.leaves.nodes[node][..]);
         let (after_old, after_new) = (count_up_to(source, old), count_up_to(target, new));
         let Some(from) = after_old.checked_sub(1).filter(|&from| source[from] == old) else { return false };
-        if self.height > 0 && (after_old == source.len() || after_new == target.len()) {
-            return false;
-        }
+        let touches_largest = [after_old == source.len(), after_new == target.len()];
         if nodes[0] == nodes[1] {
             let (leaf, is_up) = (&mut self.leaves.nodes[nodes[0]], usize::from(after_new > from));
             let to = after_new - is_up;
             leaf.copy_within(from.min(to) + is_up..from.max(to) + is_up, from.min(to) + 1 - is_up);
             leaf[to] = new;
-            return true;
-        }
-        if source.len() <= LEAF_CAPACITY / 4 || target.len() + 1 == LEAF_CAPACITY {
+        } else if source.len().is_power_of_two() || target.len() + 1 == LEAF_CAPACITY {
+            // A shrinking leaf gets its chance to merge each time that it has halved.
             return false;
+        } else {
+            self.leaves.nodes[nodes[0]].remove(from);
+            self.leaves.nodes[nodes[1]].insert(after_new, new);
+            self.recount(paths[0], -1);
+            self.recount(paths[1], 1);
         }
-        self.leaves.nodes[nodes[0]].remove(from);
-        self.leaves.nodes[nodes[1]].insert(after_new, new);
-        self.recount(paths[0], -1);
-        self.recount(paths[1], 1);
+        for side in (0..2).filter(|&side| touches_largest[side]) {
+            self.refresh_largest(self.root, self.height, paths[side]);
+        }
         true
+    }
+
+    fn refresh_largest(&mut self, node: usize, height: u32, path: u64) {
+        if let Some(level) = height.checked_sub(1) {
+            let index = index_at(path, level);
+            let child = self.branches.nodes[node][index].node;
+            self.refresh_largest(child, level, path);
+            self.branches.nodes[node][index].largest = self.largest(child, level);
+        }
     }
 
     /// Records that the leaf at `path` has gained or lost a value.
@@ -138,8 +148,7 @@ impl<H: Host> RankTree<H> {
     fn recount(&mut self, path: u64, change: isize) {
         let mut node = self.root;
         for level in (0..self.height).rev() {
-            let index = (path >> (level * BRANCH_CAPACITY.ilog2())) as usize % BRANCH_CAPACITY;
-            let child = &mut self.branches.nodes[node][index];
+            let child = &mut self.branches.nodes[node][index_at(path, level)];
             (child.count, node) = (child.count.wrapping_add_signed(change), child.node);
         }
         self.move_fingers(path, change);
@@ -297,4 +306,10 @@ fn count_leading<T>(items: &[T], holds: impl Fn(&T) -> bool) -> usize {
 #[inline]
 fn descend(path: u64, index: usize) -> u64 {
     path * BRANCH_CAPACITY as u64 + index as u64
+}
+
+/// The child that a whole path takes to reach a node `level` above the leaves.
+#[inline]
+fn index_at(path: u64, level: u32) -> usize {
+    (path >> (level * BRANCH_CAPACITY.ilog2())) as usize % BRANCH_CAPACITY
 }

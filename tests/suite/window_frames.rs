@@ -74,6 +74,23 @@ fn long_frames_match_the_oracle() {
     }
 }
 
+/// The function replaces values in its tree, where the aggregate removes one and then adds another.
+#[test]
+fn long_frames_agree_with_the_aggregate_on_every_row() {
+    let mut db = Db::create();
+    for x in ["hashint4(id)", "hashint4(id) % 40", "id", "-id", "id / 200", "abs(id % 5000 - 2500)"] {
+        for rows in [300, 12_000] {
+            let sql = format!(
+                "SELECT count(*) FILTER (WHERE a = b OR abs(a - b) < 1e-9)
+                 FROM (SELECT modified_zscore(x) OVER w a, zscore(x, modified_zscore_agg(x) OVER w) b
+                       FROM (SELECT id, {x} AS x FROM generate_series(1, 40000) id) t
+                       WINDOW w AS (ORDER BY id ROWS {rows} PRECEDING)) s"
+            );
+            assert_eq!(db.text(&sql), "39999", "{sql}");
+        }
+    }
+}
+
 #[test]
 fn whole_partitions_and_arrays_match_the_oracle() {
     let mut db = Db::create();
