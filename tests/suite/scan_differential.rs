@@ -64,7 +64,8 @@ const TABLES: &str = "
     CREATE TABLE secured AS TABLE t;
     ALTER TABLE secured ENABLE ROW LEVEL SECURITY;
     CREATE POLICY some_rows ON secured USING (id % 3 < current_setting('app.visible')::int);
-    CREATE TABLE kinds AS SELECT k, 'kind ' || k AS label FROM generate_series(0, 3) k;
+    -- A nested loop would start workers on this table for every outer row.
+    CREATE TABLE kinds WITH (parallel_workers = 0) AS SELECT k, 'kind ' || k AS label FROM generate_series(0, 3) k;
     CREATE FUNCTION chancy(id int) RETURNS bool PARALLEL SAFE LANGUAGE plpgsql AS $$ BEGIN RETURN id % 7 > 0; END $$;
     ANALYZE;
     -- The planner must be surprised by this column.
