@@ -2,9 +2,7 @@
 //!
 //! `x` is rounded to float8 first. The center was too, so a constant numeric column still scores 0.
 
-use pgrx::pg_sys::FLOAT8OID;
-
-use pgrx::pg_sys::Datum;
+use pgrx::pg_sys::{Datum, FLOAT8OID};
 
 use super::stored::Reader;
 use crate::pg::call::{Call, sql_functions};
