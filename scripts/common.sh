@@ -7,6 +7,10 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 # sudo and cron leave rustup's folder off the path.
 PATH=$PATH:$HOME/.cargo/bin
 
+# The earlier releases, which ALTER EXTENSION can update from.
+# shellcheck disable=SC2034
+declare -A RELEASE_COMMITS=([0.1.0]=95803ff40786065a2911f6b1c3cfe00a656069ce)
+
 die() {
     echo "zscore: $*" >&2
     exit 1

@@ -1,9 +1,5 @@
--- Scores. The files of this folder, joined in order, are the install script.
---
--- The script runs as a superuser in a schema that others may write to, so it names every function
--- that it calls with its schema or with its exact argument types.
 
-\echo Use "CREATE EXTENSION zscore" to load this file. \quit
+-- Scores.
 
 CREATE FUNCTION zscore_window_support(internal)
 RETURNS internal IMMUTABLE STRICT PARALLEL SAFE

@@ -1,9 +1,6 @@
 
 -- Baselines.
 
-CREATE TYPE zscore_baseline AS (method text, n bigint, center double precision, spread double precision);
-COMMENT ON TYPE zscore_baseline IS 'the center and spread of n values, to score other values against';
-
 DO $$
 DECLARE
     support record;

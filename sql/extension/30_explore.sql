@@ -45,10 +45,3 @@ VOLATILE LANGUAGE c AS 'MODULE_PATHNAME';
     $functions$, flagging_options, scoring_options);
 END
 $$;
-
-COMMENT ON FUNCTION zscore_profile IS 'the center, spread, bounds and outlier count of each column and group';
-COMMENT ON FUNCTION zscore_outliers IS 'the rows that are flagged in any column, worst first';
-COMMENT ON FUNCTION zscore_sweep IS 'how many values each threshold would flag, under both scores';
-COMMENT ON FUNCTION zscore_histogram IS 'a histogram of a column with its bounds and outliers, as text or SVG';
-COMMENT ON FUNCTION zscore_plot IS 'a scatter plot with its outliers marked, as text or SVG';
-COMMENT ON FUNCTION zscore_assert IS 'the number of flagged rows; an error that lists the worst if there are too many';

@@ -25,4 +25,3 @@ RETURNS TABLE (group_key jsonb, ts timestamptz, value double precision, n bigint
                low double precision, high double precision, score double precision, status text, reason text,
                incident bigint)
 STABLE LANGUAGE c AS 'MODULE_PATHNAME';
-COMMENT ON FUNCTION zscore_series IS 'a metric for each group and time bucket, judged against its own past';

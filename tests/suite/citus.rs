@@ -1,0 +1,84 @@
+//! A Citus coordinator with two workers gives what one server gives.
+
+use zscore_tests::{Cluster, Db};
+
+use crate::same_results::{self, assert_same};
+
+/// A coordinator in which `subject` is distributed by `id`.
+struct Citus {
+    db: Db,
+    _nodes: [Cluster; 3],
+}
+
+fn citus() -> Citus {
+    let nodes = [(); 3].map(|()| {
+        let node = Cluster::create(&["shared_preload_libraries = citus", "citus.enable_statistics_collection = off"]);
+        // A node reaches itself through its own socket, like the others.
+        node.configure(&format!("citus.local_hostname = '{}'", node.host()));
+        node.configure("citus.node_conninfo = 'sslmode=disable'");
+        node.run("start", &[]);
+        node.connect().run("CREATE EXTENSION citus");
+        node
+    });
+    let [coordinator, workers @ ..] = &nodes;
+    let mut db = coordinator.connect();
+    db.run(&format!("SELECT citus_set_coordinator_host('{}', 5432)", coordinator.host()));
+    for worker in workers {
+        db.run(&format!("SELECT citus_add_node('{}', 5432)", worker.host()));
+    }
+    db.run("CREATE EXTENSION zscore");
+    same_results::create_tables(&mut db);
+    db.run("SELECT create_distributed_table('subject', 'id', shard_count => 4)");
+    db.run("INSERT INTO subject TABLE plain; ANALYZE subject");
+    assert_eq!(db.text("SELECT count(DISTINCT nodename), count(*) FROM citus_shards"), "2|4");
+    Citus { db, _nodes: nodes }
+}
+
+#[test]
+fn aggregates_are_split_between_the_workers() {
+    let Citus { db, .. } = &mut citus();
+    same_results::assert_aggregates(db);
+    assert!(db.plan("SELECT zscore_agg(x) FROM subject").contains("worker_partial_agg"));
+}
+
+#[test]
+fn distributed_baselines_merge() {
+    let Citus { db, .. } = &mut citus();
+    db.run("CREATE TABLE baselines AS SELECT id % 10 AS part, zscore_agg(x) AS baseline FROM plain GROUP BY 1");
+    db.run("SELECT create_distributed_table('baselines', 'part')");
+    let merge = "SELECT zscore_merge(baseline) FROM baselines";
+    assert_eq!(db.text(merge), db.text("SELECT zscore_agg(x) FROM plain"));
+    assert!(db.plan(merge).contains("worker_partial_agg"));
+}
+
+#[test]
+fn windows_agree_with_the_plan_node_on_and_off() {
+    same_results::assert_windows(&mut citus().db);
+}
+
+#[test]
+fn the_plan_node_reads_a_scan_that_needs_a_subplan() {
+    let Citus { db, .. } = &mut citus();
+    let sql = "WITH chosen AS MATERIALIZED (SELECT id FROM # ORDER BY id LIMIT 500)
+               SELECT id, z FROM (SELECT id, zscore(x) OVER () AS z FROM # JOIN chosen USING (id)) s
+               WHERE is_outlier(z) ORDER BY id";
+    for setting in ["off", "on"] {
+        db.run(&format!("SET zscore.enable_scan = {setting}"));
+        assert_same(db, sql);
+    }
+}
+
+#[test]
+fn reports_agree() {
+    same_results::assert_reports(&mut citus().db);
+}
+
+#[test]
+fn series_agree() {
+    same_results::assert_series(&mut citus().db);
+}
+
+#[test]
+fn checks_agree() {
+    same_results::assert_checks(&mut citus().db);
+}
