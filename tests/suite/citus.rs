@@ -1,21 +1,30 @@
 //! A Citus coordinator with two workers gives what one server gives.
 
-use zscore_tests::{Cluster, Db};
+use std::path::Path;
 
+use zscore_tests::{Cluster, Db, project_path};
+
+use crate::installation::definitions;
 use crate::same_results::{self, assert_same};
 
 /// A coordinator in which `subject` is distributed by `id`.
 struct Citus {
     db: Db,
-    _nodes: [Cluster; 3],
+    nodes: [Cluster; 3],
 }
 
 fn citus() -> Citus {
+    citus_with(&project_path(""))
+}
+
+/// With the extension as it was built in the source tree at `project`.
+fn citus_with(project: &Path) -> Citus {
     let nodes = [(); 3].map(|()| {
         let node = Cluster::create(&["shared_preload_libraries = citus", "citus.enable_statistics_collection = off"]);
         // A node reaches itself through its own socket, like the others.
         node.configure(&format!("citus.local_hostname = '{}'", node.host()));
         node.configure("citus.node_conninfo = 'sslmode=disable'");
+        node.install_from(project);
         node.run("start", &[]);
         node.connect().run("CREATE EXTENSION citus");
         node
@@ -31,7 +40,7 @@ fn citus() -> Citus {
     db.run("SELECT create_distributed_table('subject', 'id', shard_count => 4)");
     db.run("INSERT INTO subject TABLE plain; ANALYZE subject");
     assert_eq!(db.text("SELECT count(DISTINCT nodename), count(*) FROM citus_shards"), "2|4");
-    Citus { db, _nodes: nodes }
+    Citus { db, nodes }
 }
 
 #[test]
@@ -81,4 +90,27 @@ fn series_agree() {
 #[test]
 fn checks_agree() {
     same_results::assert_checks(&mut citus().db);
+}
+
+#[test]
+fn an_update_from_0_1_0_reaches_the_workers() {
+    let Citus { db, nodes } = &mut citus_with(&project_path("target/releases/0.1.0"));
+    for table in ["plain", "subject"] {
+        db.run(&format!(
+            "CREATE VIEW {table}_daily AS SELECT ts, n FROM zscore_series('{table}', 'at', until => '2026-02-01Z')"
+        ));
+    }
+    for node in &*nodes {
+        node.install_from(&project_path(""));
+        node.run("run", &["pg_ctl", "stop", "--pgdata=data"]);
+        node.run("start", &[]);
+    }
+    let mut db = nodes[0].connect();
+    db.run("ALTER EXTENSION zscore UPDATE");
+
+    let fresh = definitions(&mut Db::create());
+    for node in &*nodes {
+        assert_eq!(definitions(&mut node.connect()), fresh);
+    }
+    assert_same(&mut db, "TABLE #_daily");
 }
