@@ -2,7 +2,7 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
@@ -76,21 +76,48 @@ impl Db {
     /// The rows of every statement, as text. NULL is the word `NULL`.
     #[track_caller]
     pub fn rows(&mut self, sql: &str) -> Vec<Vec<String>> {
+        match self.try_rows(sql) {
+            Ok(rows) => rows,
+            Err(error) => panic!("{error:?}\nin: {sql}"),
+        }
+    }
+
+    /// As [`rows`](Self::rows), for SQL that may fail. A lost connection still panics.
+    #[track_caller]
+    fn try_rows(&mut self, sql: &str) -> Result<Vec<Vec<String>>, Box<DbError>> {
         let messages = match self.client.simple_query(sql) {
             Ok(messages) => messages,
-            Err(error) => panic!("{error:?}\nin: {sql}"),
+            Err(error) => match error.as_db_error() {
+                Some(error) => return Err(Box::new(error.clone())),
+                None => panic!("{error:?}\nin: {sql}"),
+            },
         };
         let rows = messages.iter().filter_map(|message| match message {
             SimpleQueryMessage::Row(row) => Some((0..row.len()).map(|i| row.get(i).unwrap_or("NULL").into()).collect()),
             _ => None,
         });
-        rows.collect()
+        Ok(rows.collect())
     }
 
     /// The result as `psql -At` prints it.
     #[track_caller]
     pub fn text(&mut self, sql: &str) -> String {
-        self.rows(sql).iter().map(|row| row.join("|")).collect::<Vec<_>>().join("\n")
+        unaligned(&self.rows(sql))
+    }
+
+    /// As [`text`](Self::text), for SQL that may fail.
+    #[track_caller]
+    pub fn try_text(&mut self, sql: &str) -> Result<String, Box<DbError>> {
+        self.try_rows(sql).map(|rows| unaligned(&rows))
+    }
+
+    /// As [`try_text`](Self::try_text), in a transaction that is rolled back.
+    #[track_caller]
+    pub fn try_and_undo(&mut self, sql: &str) -> Result<String, Box<DbError>> {
+        self.run("BEGIN");
+        let outcome = self.try_text(sql);
+        self.run("ROLLBACK");
+        outcome
     }
 
     /// Every field of the result, row by row.
@@ -113,9 +140,9 @@ impl Db {
 
     #[track_caller]
     pub fn error(&mut self, sql: &str) -> DbError {
-        match self.client.simple_query(sql) {
+        match self.try_rows(sql) {
             Ok(_) => panic!("expected an error\nin: {sql}"),
-            Err(error) => error.as_db_error().cloned().unwrap_or_else(|| panic!("{error:?}\nin: {sql}")),
+            Err(error) => *error,
         }
     }
 
@@ -150,6 +177,16 @@ impl Db {
         assert!(dump.wait().expect("pg_dump").success() && restored.status.success(), "{restored:?}");
     }
 
+    /// What `psql -At` prints for a short script, which need not be UTF-8. It stops at the first error.
+    pub fn psql(&self, client_encoding: &str, script: &[u8]) -> Output {
+        let mut command = self.program("psql");
+        command.args(["-X", "-q", "-At", "-v", "ON_ERROR_STOP=1"]).env("PGCLIENTENCODING", client_encoding);
+        let mut psql =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().expect("psql");
+        psql.stdin.take().expect("a pipe").write_all(script).expect("a running psql");
+        psql.wait_with_output().expect("psql")
+    }
+
     pub fn major_version(&mut self) -> u32 {
         self.float("SELECT current_setting('server_version_num')::int / 10000") as u32
     }
@@ -182,6 +219,10 @@ impl Db {
     pub fn megabytes(&mut self) -> f64 {
         private_megabytes(&self.text("SELECT pg_backend_pid()"))
     }
+}
+
+fn unaligned(rows: &[Vec<String>]) -> String {
+    rows.iter().map(|row| row.join("|")).collect::<Vec<_>>().join("\n")
 }
 
 fn private_megabytes(pid: &str) -> f64 {

@@ -154,3 +154,99 @@ fn scores_and_baselines_are_immutable_parallel_safe_and_need_no_search_path() {
                FROM (SELECT public.zscore_agg(x) b FROM pg_catalog.generate_series(1, 3) x) s";
     assert_eq!(db.text(sql), "(-1,5)|5");
 }
+
+/// Queries for a baseline of `t.x`, each with the score of `t.step` by PostgreSQL's own aggregates.
+const BASELINES_AND_SCORES: [(&str, &str); 3] = [
+    ("SELECT zscore_agg(x) FROM t", STANDARD_SCORE),
+    ("SELECT zscore_merge(b) FROM (SELECT zscore_agg(x) b FROM t GROUP BY id % 2) parts", STANDARD_SCORE),
+    ("SELECT modified_zscore_agg(x) FROM t", MODIFIED_SCORE),
+];
+const STANDARD_SCORE: &str = "SELECT (step - avg(step) OVER ()) / stddev_samp(step) OVER () FROM t ORDER BY id";
+const MODIFIED_SCORE: &str = "
+    WITH center AS (SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY step) AS median FROM t),
+         spread AS (SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY abs(step - median)) AS mad FROM t, center)
+    SELECT (step - median) / (1.4826 * mad) FROM t, center, spread ORDER BY id";
+
+/// `x` is SQL that shifts and scales `step`, which changes no score. Returns how many scores were refused.
+fn assert_right_or_refused(db: &mut Db, x: &str, steps: &[i64]) -> usize {
+    db.run(&format!(
+        "DROP TABLE IF EXISTS t;
+         CREATE TABLE t AS SELECT id, step, {x} AS x FROM unnest(ARRAY{steps:?}::bigint[]) WITH ORDINALITY s(step, id)"
+    ));
+    let mut refused = 0;
+    for (baseline, scores) in BASELINES_AND_SCORES {
+        for (id, expected) in (1..).zip(db.floats(scores)) {
+            let expected = expected.expect("a spread");
+            let context = format!("row {id} of {x} for {steps:?}, against {baseline}");
+            match db.try_text(&format!("SELECT zscore(x, ({baseline})) FROM t WHERE id = {id}")) {
+                Ok(score) => {
+                    let error = (score.parse::<f64>().expect(&context) - expected).abs();
+                    assert!(error <= 1e-6 * expected.abs().max(1.0), "{score} is not {expected}: {context}");
+                }
+                Err(error) => {
+                    assert_eq!(error.code().code(), "22003", "{error}: {context}");
+                    refused += 1;
+                }
+            }
+        }
+    }
+    refused
+}
+
+/// Values whose differences are small beside their size.
+const FAR_FROM_ZERO: [&str; 6] = [
+    "1700000000000000000 + step",
+    "1700000000000000077 + step",
+    "-9000000000000000000 + step",
+    "1e12 + step * 1e-9",
+    "(1e16 + 2 * step)::float8",
+    "interval '100000000 days' + step * interval '1 microsecond'",
+];
+
+#[test]
+fn neighbouring_large_values_score_right_or_are_refused() {
+    let mut db = Db::create();
+    for x in FAR_FROM_ZERO {
+        for steps in [&[0, 1, 2][..], &[0, 1, 2, 3], &[0, 1, 3, 4, 9]] {
+            assert_right_or_refused(&mut db, x, steps);
+        }
+    }
+}
+
+#[test]
+fn large_values_of_any_spread_score_right_and_only_a_narrow_spread_is_refused() {
+    let mut db = Db::create();
+    for (case, x) in (0..).zip(FAR_FROM_ZERO) {
+        let mut rng = seeded(case);
+        for digits in 1..=14 {
+            let width = 10_i64.pow(digits);
+            let steps: Vec<i64> = (0..6).map(|n| n * width + rng.random_range(0..width / 2)).collect();
+            let refused = assert_right_or_refused(&mut db, x, &steps);
+            assert!(refused == 0 || digits < 11, "{x} for {steps:?}");
+        }
+    }
+}
+
+#[test]
+fn min_spread_makes_neighbouring_large_values_scorable() {
+    let mut db = Db::create();
+    db.run("CREATE TABLE t AS SELECT id, 1700000000000000000 + id AS x FROM generate_series(0, 2) id");
+    for (baseline, _) in BASELINES_AND_SCORES {
+        let sql = format!("SELECT max(abs(zscore(x, ({baseline}), min_spread => 1e12))) FROM t");
+        assert!(db.float(&sql) < 1e-6, "{sql}");
+    }
+}
+
+#[test]
+fn a_known_mean_is_exact_and_every_digit_of_x_counts() {
+    let mut db = Db::create();
+    for (arguments, expected) in [
+        ("1699999999999999999, 1.7e18, 1", -1.0),
+        ("1700000000000000000, 1.7e18, 1", 0.0),
+        ("1700000000000000003, 1.7e18, 2", 1.5),
+        ("9223372036854775807, 2::float8 ^ 63, 1", -1.0),
+        ("10000000000000000.25, 1e16, 0.125", 2.0),
+    ] {
+        assert_scores(&db.floats(&format!("SELECT zscore({arguments})")), &[Some(expected)], arguments);
+    }
+}

@@ -346,3 +346,33 @@ fn a_failed_assertion_lists_the_worst_rows_and_fails_psql() {
         assert_eq!(db.program("psql").args(["-X", "-c", &sql]).output().unwrap().status.code(), Some(status));
     }
 }
+
+/// Asserts that a NULL for `argument` is refused, with a hint that holds `words` and offers no default.
+#[track_caller]
+pub fn assert_null_is_refused(db: &mut Db, call: &str, argument: &str, words: &[&str]) {
+    let sql = format!("SELECT zscore_{call}");
+    db.assert_error(&sql, "22023", &[&[argument, "must not be NULL"], words].concat());
+    let error = db.error(&sql);
+    assert!(!error.to_string().contains("default"), "{error}\nin: {sql}");
+}
+
+#[test]
+fn a_null_argument_hints_at_a_default_only_if_it_has_one() {
+    let mut db = with_rows();
+    for (call, argument, words) in [
+        ("profile(NULL)", "source", &[][..]),
+        ("sweep('t', NULL)", "column_name", &["Usable columns: id, x, y."]),
+        ("histogram('t', NULL)", "column_name", &["Usable columns: id, x, y."]),
+        ("plot('t', NULL, 'y')", "x_column", &["Usable columns: id, x, y."]),
+        ("plot('t', 'x', NULL)", "y_column", &["Usable columns: id, x, y."]),
+        ("outliers('t', '{x,NULL}')", "columns", &[]),
+        ("outliers('t', group_by => '{NULL}')", "group_by", &[]),
+        ("sweep('t', 'x', '{2,NULL}')", "thresholds", &[]),
+        ("plot('t', 'x', 'y', band => '{x,NULL}')", "band", &[]),
+    ] {
+        assert_null_is_refused(&mut db, call, argument, words);
+    }
+    for argument in ["method", "threshold", "direction", "group_by", "min_rows", "max_outliers"] {
+        db.assert_error(&format!("SELECT zscore_assert('t', {argument} => NULL)"), "22023", &[argument, "default"]);
+    }
+}

@@ -1,21 +1,28 @@
 //! The test suite. `make test` runs it against a throwaway server.
 
 mod aggregates;
+mod altered_tables;
 mod baselines;
 mod charts;
 mod checks;
 mod checks_in_production;
 mod checks_security;
 mod citus;
+mod clock_changes;
+mod concurrent_ddl;
+mod declarations;
 mod docs;
+mod encodings;
 mod explore;
 mod inputs;
 mod installation;
+mod resources;
 mod same_results;
 mod scan_differential;
 mod scan_plans;
 mod scores;
 mod series;
+mod settings;
 mod shards;
 mod stress;
 mod timescaledb;

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use zscore_tests::{Db, simulation};
 
 use crate::aggregates::FORCE_PARALLEL;
+use crate::explore::assert_null_is_refused;
 
 /// The table `t (at, g, x)` with `count` rows on each of `days` days from 2026-01-01. `count` is SQL over the day `d`.
 fn daily(days: u32, count: &str) -> Db {
@@ -350,5 +351,31 @@ fn mistakes_are_named() {
         ("'at', since => '2030-01-01', until => '2020-01-01'", "22023", &["since"]),
     ] {
         db.assert_error(&format!("SELECT zscore_series('t', {options})"), code, words);
+    }
+}
+
+#[test]
+fn a_null_argument_of_a_series_or_check_hints_at_a_default_only_if_it_has_one() {
+    let mut db = daily(1, "1");
+    db.run("SELECT zscore_init()");
+    for (call, argument, words) in [
+        ("series(NULL, 'at')", "source", &[][..]),
+        ("series('t', NULL)", "time_column", &["Usable columns: at."]),
+        ("add_check(NULL, 't', 'at')", "name", &[]),
+        ("add_check('c', NULL, 'at')", "source", &[]),
+        ("add_check('c', 't', NULL)", "time_column", &["Usable columns: at."]),
+        ("run_checks('{NULL}')", "names", &[]),
+        ("drop_check(NULL)", "name", &[]),
+        ("dismiss(NULL)", "incident_id", &[]),
+        ("accept(NULL)", "incident_id", &[]),
+    ] {
+        assert_null_is_refused(&mut db, call, argument, words);
+    }
+    for argument in ["metric", "bucket", "until"] {
+        db.assert_error(
+            &format!("SELECT zscore_series('t', 'at', {argument} => NULL)"),
+            "22023",
+            &[argument, "default"],
+        );
     }
 }
