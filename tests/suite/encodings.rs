@@ -4,7 +4,9 @@ use zscore_tests::Db;
 
 /// In SQL and in expected output, `§` and `¶` stand for two words in the database's encoding.
 struct Encoded {
-    db: Db,
+    /// Another database, which takes a client of any encoding. The driver speaks only UTF-8, which some lack.
+    lobby: Db,
+    name: String,
     encoding: &'static str,
     words: [&'static [u8]; 2],
 }
@@ -23,7 +25,10 @@ const SOURCE: &str = r#"'"s§"."t§"'"#;
 
 impl Encoded {
     fn create(encoding: &'static str, words: [&'static [u8]; 2]) -> Self {
-        let encoded = Self { db: Db::create_bare(&format!("ENCODING '{encoding}' LOCALE 'C'")), encoding, words };
+        let mut lobby = Db::create_bare("ENCODING 'SQL_ASCII' LOCALE 'C'");
+        let name = format!("{}_encoded", lobby.name);
+        lobby.run(&format!("CREATE DATABASE {name} TEMPLATE template0 ENCODING '{encoding}' LOCALE 'C'"));
+        let encoded = Self { lobby, name, encoding, words };
         encoded.output(SETUP);
         encoded
     }
@@ -40,7 +45,7 @@ impl Encoded {
     /// What a client in the database's own encoding gets, with `§` and `¶` in place of the exact bytes of the words.
     #[track_caller]
     fn output(&self, sql: &str) -> String {
-        let output = self.db.psql(self.encoding, &self.bytes(sql));
+        let output = self.lobby.psql(self.encoding, &self.bytes(&format!("\\connect {}\n{sql}", self.name)));
         assert!(output.status.success(), "{}\nin: {sql}", String::from_utf8_lossy(&output.stderr));
         let mut text = String::new();
         let mut rest = output.stdout.trim_ascii();
@@ -159,12 +164,12 @@ fn mule_internal_which_has_no_conversion_to_utf8() {
 #[test]
 fn a_utf8_client_can_read_every_message() {
     for (encoding, word, spelt) in [("SQL_ASCII", b"K\xF6ln", r"K\xF6ln"), ("WIN1252", b"K\x81ln", r"K\x81ln")] {
-        let mut encoded = Encoded::create(encoding, [word, b"Bonn"]);
+        let encoded = Encoded::create(encoding, [word, b"Bonn"]);
         encoded.output(&format!(
             r#"SELECT zscore_add_check('1 §', {SOURCE}, 'at§', group_by => '{{g§}}');
                CREATE VIEW "lost §" AS TABLE plain; SELECT zscore_add_check('2 §', '"lost §"', 'at'); DROP VIEW "lost §""#
         ));
-        let db = &mut encoded.db;
+        let mut db = Db::connect(&encoded.lobby.host, &encoded.name, "postgres");
         let runs = db.rows("SELECT status, message FROM zscore_run_checks(as_of => '2025-04-11')");
         assert_eq!([&runs[0][0], &runs[1][0]], ["alert", "error"], "{runs:?}");
         assert!(runs.iter().all(|run| run[1].contains(spelt)), "{runs:?}");
