@@ -124,17 +124,17 @@ fn finish(call: Call, moments: Moments) -> Option<Datum> {
 
 /// The state for a sliding frame. The executor removes rows in the order in which it added them.
 struct Frame<T: Term> {
-    rows: Rows<Memory, T>,
+    rows: Rows<Memory<'static>, T>,
     start: u64,
     /// No row will leave, so none has to be kept.
     only_grows: bool,
-    moments: SlidingMoments<Memory>,
+    moments: SlidingMoments<Memory<'static>>,
 }
 
-impl<T: Term> Frame<T> {
+impl<T: Term + 'static> Frame<T> {
     #[inline]
     fn enter(call: Call, term: T) -> Option<Datum> {
-        let new = |memory: Memory| {
+        let new = |memory: Memory<'static>| {
             let memory = memory.for_frame();
             let only_grows = FrameClause::of_aggregate(call).is_some_and(FrameClause::starts_at_first_row);
             Self { rows: Rows::new(memory), start: 0, only_grows, moments: SlidingMoments::new(memory) }

@@ -19,13 +19,13 @@ use crate::stats::{Fit, Method, Selector, SlidingMedian, Values};
 /// The pointers lead into the same memory context as the state.
 enum State {
     /// Asked once, at the end. The groups of one plan node share the store and its budget.
-    Group(Bag, *mut Store),
+    Group(Bag<'static>, *mut Store<'static>),
     /// Asked at every row of a window.
-    Frame(*mut SlidingMedian<Memory>),
+    Frame(*mut SlidingMedian<Memory<'static>>),
 }
 
 impl State {
-    fn new(call: Call, memory: Memory) -> Self {
+    fn new(call: Call, memory: Memory<'static>) -> Self {
         // With an exclusion, the executor starts again for every row.
         let is_incremental =
             |clause: FrameClause| !clause.is_whole_partition() && clause.exclusion() == Exclusion::Nothing;
@@ -51,8 +51,8 @@ impl State {
 }
 
 enum Parts<'a> {
-    Group(&'a mut Bag, &'a mut Store),
-    Frame(&'a mut SlidingMedian<Memory>),
+    Group(&'a mut Bag<'static>, &'a mut Store<'static>),
+    Frame(&'a mut SlidingMedian<Memory<'static>>),
 }
 
 #[inline]
@@ -99,15 +99,15 @@ sql_functions!(
         let mut packed = Buffer::new_in(memory);
         packed.resize(bytes.len() / 8, 0u64);
         cast_slice_mut(&mut packed).copy_from_slice(bytes);
-        Some(memory.keep(packed).into())
+        Some(std::ptr::from_mut(memory.keep(packed)).into())
     }
 
     /// Adds a packed state.
     fn zscore_median_combine(call: Call) -> Option<Datum> {
         // SAFETY: the first lives as long as the call's site. The second comes from `zscore_median_deserialize`.
         let (received, packed) = unsafe {
-            let received = *call.cached(|| call.site_memory().keep_until_reset(Received::new()));
-            (&mut *received, call.state::<Buffer<u64>>(1))
+            let received = call.cached(|| call.site_memory().keep_until_reset(Received::new()));
+            (received, call.state::<Buffer<u64>>(1))
         };
         update(call, |parts| {
             if let (Parts::Group(bag, store), Some(packed)) = (parts, packed) {
@@ -136,7 +136,7 @@ sql_functions!(
     }
 );
 
-fn new_selector(call: Call) -> Selector<Memory> {
+fn new_selector(call: Call) -> Selector<Memory<'static>> {
     Selector::new(call.site_memory(), settings::work_mem() / 2)
 }
 
@@ -144,7 +144,7 @@ fn new_selector(call: Call) -> Selector<Memory> {
 fn finish<T>(
     call: Call,
     of_group: impl FnOnce(&mut dyn Values) -> T,
-    of_frame: impl FnOnce(&mut SlidingMedian<Memory>) -> T,
+    of_frame: impl FnOnce(&mut SlidingMedian<Memory<'static>>) -> T,
 ) -> Option<T> {
     existing(call).map(|parts| match parts {
         Parts::Group(bag, store) => of_group(&mut bag.contents(store)),

@@ -201,13 +201,13 @@ impl Subject {
 }
 
 /// The points wait here until the axes are known.
-struct Spool {
-    tape: Tape,
-    reader: TapeReader,
+struct Spool<'m> {
+    tape: Tape<'m>,
+    reader: TapeReader<'m>,
 }
 
-impl Spool {
-    fn new(memory: Memory) -> Self {
+impl<'m> Spool<'m> {
+    fn new(memory: Memory<'m>) -> Self {
         Self {
             tape: Tape::new(memory, settings::work_mem() / 2, Readers::ThisProcess),
             reader: TapeReader::new(memory),
@@ -215,7 +215,7 @@ impl Spool {
     }
 }
 
-impl Points for Spool {
+impl Points for Spool<'_> {
     fn for_each(&mut self, visit: &mut dyn FnMut(Point)) {
         self.reader.rewind();
         while !self.reader.is_at_end(&self.tape) {

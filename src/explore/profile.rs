@@ -51,14 +51,14 @@ struct Profiler<'a> {
     columns: &'a [Column],
     result: ResultSet<14>,
     /// The group's `jsonb` key. It is empty before the first group, and when there is no grouping.
-    key: Buffer<u8>,
-    tallies: Vec<Tally>,
-    store: Store,
-    selector: Selector<Memory>,
+    key: Buffer<'a, u8>,
+    tallies: Vec<Tally<'a>>,
+    store: Store<'a>,
+    selector: Selector<Memory<'a>>,
 }
 
-struct Tally {
-    finite: Bag,
+struct Tally<'m> {
+    finite: Bag<'m>,
     nulls: u64,
     /// How many are NaN, Infinity and -Infinity.
     non_finite: [u64; 3],
@@ -66,7 +66,7 @@ struct Tally {
 
 const NON_FINITE: [f64; 3] = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY];
 
-impl Tally {
+impl Tally<'_> {
     #[inline]
     fn push(&mut self, store: &mut Store, x: Value) {
         match x.rounded() {
@@ -78,7 +78,7 @@ impl Tally {
 }
 
 impl<'a> Profiler<'a> {
-    fn new(memory: Memory, request: &'a Request, columns: &'a [Column], result: ResultSet<14>) -> Self {
+    fn new(memory: Memory<'a>, request: &'a Request, columns: &'a [Column], result: ResultSet<14>) -> Self {
         let budget = settings::work_mem() / 2;
         let store = Store::new(memory, budget, Readers::ThisProcess);
         let tallies =

@@ -209,7 +209,7 @@ sql_functions!(
     }
 );
 
-fn new_calendar(call: Call, width: Width, zone: &[u8]) -> (Calendar, Buffer<u8>) {
+fn new_calendar(call: Call, width: Width, zone: &[u8]) -> (Calendar, Buffer<'static, u8>) {
     let clock = options::required("t", Clock::of(call.argument_type(0)));
     (
         Calendar { clock, width, zone: TimeZone::named(Some(&text::from_server(zone))) },

@@ -37,13 +37,13 @@ pub struct Filled {
 }
 
 /// The buckets that have rows, group by group and in order of time.
-pub struct FilledBuckets {
-    tape: Tape,
-    reader: TapeReader,
+pub struct FilledBuckets<'m> {
+    tape: Tape<'m>,
+    reader: TapeReader<'m>,
     next: Option<Filled>,
 }
 
-impl FilledBuckets {
+impl FilledBuckets<'_> {
     /// The number of the next group's first bucket, and its key. All of the group before must have been taken.
     pub fn next_group(&mut self) -> Option<(i64, &[u8])> {
         let first = self.next.as_mut()?;
@@ -104,7 +104,7 @@ impl Extract<'_> {
     }
 
     /// The buckets before number `end` that have rows, from one aggregate query.
-    pub fn buckets(&self, memory: Memory, calendar: &mut Calendar, end: i64) -> FilledBuckets {
+    pub fn buckets<'m>(&self, memory: Memory<'m>, calendar: &mut Calendar, end: i64) -> FilledBuckets<'m> {
         let mut parameters = Parameters::default();
         let sql = self.bucket_query(memory, calendar, &mut parameters);
         let (mut tape, mut points) = (Tape::new(memory, settings::work_mem() / 2, Readers::ThisProcess), 0);
@@ -154,7 +154,10 @@ impl Extract<'_> {
             self.source.extension,
             subject.time.quoted(),
             calendar.clock.type_name(),
-            parameters.bind(pg_sys::INTERVALOID, Datum::from(memory.keep(pg_sys::Interval { time, day: 0, month }))),
+            parameters.bind(
+                pg_sys::INTERVALOID,
+                Datum::from(std::ptr::from_mut(memory.keep(pg_sys::Interval { time, day: 0, month })))
+            ),
             parameters.text(&calendar.zone.name()),
             parameters.instant(self.until),
         );

@@ -45,17 +45,17 @@ sql_functions!(
     }
 );
 
-struct Output {
+struct Output<'m> {
     result: ResultSet<11>,
     since: i64,
     key: Datum,
     /// Holds the current group's key and no other.
-    key_memory: Scratch,
+    key_memory: Scratch<'m>,
     incidents: Incidents,
     statuses: [Datum; 4],
 }
 
-impl Listener for Output {
+impl Listener for Output<'_> {
     fn start_group(&mut self, key: &[u8], incidents: Incidents) {
         self.key = self.key_memory.run(|| varlena::datum(key));
         self.incidents = incidents;

@@ -18,7 +18,7 @@ impl Call {
     }
 
     /// Memory that lasts as long as the current group, and that hash aggregation counts.
-    pub fn group_memory(self) -> Memory {
+    pub fn group_memory(self) -> Memory<'static> {
         let mut context = std::ptr::null_mut();
         // SAFETY: the call is live. The executor forgets a group's states when it resets their context.
         unsafe {
@@ -52,9 +52,9 @@ impl Call {
     /// # Safety
     /// The aggregate's state must be a `T`.
     #[inline]
-    pub unsafe fn state_or_new<'a, T>(self, make: impl FnOnce(Memory) -> T) -> &'a mut T {
+    pub unsafe fn state_or_new<'a, T: 'static>(self, make: impl FnOnce(Memory<'static>) -> T) -> &'a mut T {
         #[cold]
-        fn keep<T>(call: Call, make: impl FnOnce(Memory) -> T) -> *mut T {
+        fn keep<T: 'static>(call: Call, make: impl FnOnce(Memory<'static>) -> T) -> *mut T {
             let memory = call.group_memory();
             memory.keep(make(memory))
         }

@@ -87,13 +87,13 @@ impl Call {
     }
 
     /// Memory that lasts as long as this place in the query.
-    pub fn site_memory(self) -> Memory {
+    pub fn site_memory(self) -> Memory<'static> {
         // SAFETY: what is allocated here is reached through `cached`, which ends with the same context.
         unsafe { Memory::new((*(*self.0).flinfo).fn_mcxt) }
     }
 
     /// Memory for the result and for temporaries. The caller may reset it once the call returns.
-    pub fn result_memory(self) -> Memory {
+    pub fn result_memory(self) -> Memory<'static> {
         // SAFETY: the current context outlives the call, and only a result outlives the call.
         unsafe { Memory::new(pg_sys::CurrentMemoryContext) }
     }
@@ -103,7 +103,7 @@ impl Call {
     pub fn cached<'a, T>(self, make: impl FnOnce() -> T) -> &'a mut T {
         #[cold]
         fn keep<T>(call: Call, make: impl FnOnce() -> T) -> *mut T {
-            call.site_memory().keep(make())
+            unsafe { Memory::new((*(*call.0).flinfo).fn_mcxt) }.keep(make())
         }
         // SAFETY: `fn_extra` is the called function's to use, and only this method sets it.
         unsafe {

@@ -5,6 +5,7 @@
 
 use std::alloc::Layout;
 use std::ffi::{CStr, c_void};
+use std::marker::PhantomData;
 use std::ptr::NonNull;
 
 use allocator_api2::alloc::{AllocError, Allocator};
@@ -16,7 +17,7 @@ use super::settings;
 use crate::stats::Host;
 
 /// A vector in a memory context.
-pub type Buffer<T> = allocator_api2::vec::Vec<T, Memory>;
+pub type Buffer<'m, T> = allocator_api2::vec::Vec<T, Memory<'m>>;
 
 const ALIGNMENT: usize = pg_sys::MAXIMUM_ALIGNOF as usize;
 
@@ -27,18 +28,19 @@ import! {
     fn MemoryContextReset(context: MemoryContext);
 }
 
-/// A handle on a memory context that outlives everything allocated through it.
+/// A handle on a memory context that is not reset during `'m`.
 #[derive(Clone, Copy)]
-pub struct Memory {
+pub struct Memory<'m> {
     context: MemoryContext,
     holds_frame: bool,
+    lifetime: PhantomData<&'m ()>,
 }
 
-impl Memory {
+impl<'m> Memory<'m> {
     /// # Safety
-    /// Nothing allocated through the handle may be used or dropped after `context` is reset.
+    /// `context` must not be reset or deleted during `'m`.
     pub unsafe fn new(context: MemoryContext) -> Self {
-        Self { context, holds_frame: false }
+        Self { context, holds_frame: false, lifetime: PhantomData }
     }
 
     /// A new context that ends with this one.
@@ -53,27 +55,29 @@ impl Memory {
     }
 
     /// Moves `value` into the context. Its destructor never runs.
-    pub fn keep<T>(self, value: T) -> *mut T {
-        allocator_api2::boxed::Box::into_raw(allocator_api2::boxed::Box::new_in(value, self))
+    pub fn keep<T>(self, value: T) -> &'m mut T {
+        allocator_api2::boxed::Box::leak(allocator_api2::boxed::Box::new_in(value, self))
     }
 
-    pub fn collect<T>(self, items: impl IntoIterator<Item = T>) -> Buffer<T> {
+    pub fn collect<T>(self, items: impl IntoIterator<Item = T>) -> Buffer<'m, T> {
         let mut buffer = Buffer::new_in(self);
         buffer.extend(items);
         buffer
     }
 
     /// Drops `value` when the context is reset. Child contexts are gone by then.
-    pub fn keep_until_reset<T>(self, value: T) -> *mut T {
-        let value = self.keep(value);
+    pub fn keep_until_reset<T: 'static>(self, value: T) -> &'m mut T {
+        let value: *mut T = self.keep(value);
         let callback = self.keep(MemoryContextCallback {
             func: Some(drop_kept::<T>),
             arg: value.cast(),
             next: std::ptr::null_mut(),
         });
         // SAFETY: the record and its argument live in the context that it is registered with.
-        unsafe { pg_sys::MemoryContextRegisterResetCallback(self.context, callback) };
-        value
+        unsafe {
+            pg_sys::MemoryContextRegisterResetCallback(self.context, callback);
+            &mut *value
+        }
     }
 
     /// The context's one instance of `T`, made on first use and gone with its next reset.
@@ -95,7 +99,7 @@ impl Memory {
                 }
                 callback = record.next;
             }
-            let tagged = self.keep(Tagged(tag, make()));
+            let tagged: *mut _ = self.keep(Tagged(tag, make()));
             let record = MemoryContextCallback { func: Some(marker), arg: tagged.cast(), next: std::ptr::null_mut() };
             pg_sys::MemoryContextRegisterResetCallback(self.context, self.keep(record));
             &raw mut (*tagged).1
@@ -137,7 +141,7 @@ unsafe extern "C-unwind" fn drop_kept<T>(value: *mut c_void) {
 
 // SAFETY: blocks stay valid until they are freed or the context is reset, which `Memory::new` rules
 // out. A block with a large alignment is padded, and the byte before it holds the padding's length.
-unsafe impl Allocator for Memory {
+unsafe impl Allocator for Memory<'_> {
     #[inline]
     fn allocate(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
         self.check_frame_limit(layout.size());
@@ -172,46 +176,49 @@ unsafe impl Allocator for Memory {
     }
 }
 
-impl Host for Memory {
+impl Host for Memory<'_> {
     #[inline(always)]
     fn allow_cancel(&self) {
         guard::allow_cancel();
     }
 }
 
-/// A context that is deleted when this is dropped. Declare it so that it is dropped after its contents.
-pub struct OwnedMemory(Memory);
+/// A context that is deleted when this is dropped.
+pub struct OwnedMemory<'parent>(Memory<'parent>);
 
-impl OwnedMemory {
-    pub fn new(parent: Memory, name: &'static CStr) -> Self {
+impl<'parent> OwnedMemory<'parent> {
+    pub fn new(parent: Memory<'parent>, name: &'static CStr) -> Self {
         Self(parent.child(name))
     }
 
-    pub fn get(&self) -> Memory {
+    pub fn get(&self) -> Memory<'_> {
         self.0
     }
 
-    /// # Safety
-    /// Nothing that was allocated in the context may be used or dropped afterwards.
-    pub unsafe fn reset(&mut self) {
-        // SAFETY: as promised.
-        unsafe { MemoryContextReset(self.0.context) }
+    #[inline(always)]
+    pub fn reset(&mut self) {
+        // SAFETY: every handle on the context borrows `self`, so none is left.
+        unsafe {
+            if !(*self.0.context).isReset || !(*self.0.context).firstchild.is_null() {
+                MemoryContextReset(self.0.context)
+            }
+        }
     }
 }
 
-impl Drop for OwnedMemory {
+impl Drop for OwnedMemory<'_> {
     fn drop(&mut self) {
-        // SAFETY: the context is live, and its owner has dropped what was in it.
+        // SAFETY: the context is live, and every handle on it borrows `self`.
         unsafe { pg_sys::MemoryContextDelete(self.0.context) }
     }
 }
 
 /// A context for the garbage of one row.
 #[derive(Clone, Copy)]
-pub struct Scratch(Memory);
+pub struct Scratch<'parent>(Memory<'parent>);
 
-impl Scratch {
-    pub fn new(parent: Memory) -> Self {
+impl<'parent> Scratch<'parent> {
+    pub fn new(parent: Memory<'parent>) -> Self {
         Self(parent.child(c"zscore scratch"))
     }
 

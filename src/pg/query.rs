@@ -191,7 +191,7 @@ impl Row<'_> {
 #[repr(C)]
 struct Receiver<'a> {
     base: DestReceiver,
-    scratch: Scratch,
+    scratch: Scratch<'a>,
     visit: &'a mut dyn FnMut(Row) -> bool,
 }
 

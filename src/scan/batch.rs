@@ -4,7 +4,7 @@ use super::groups::Groups;
 use super::layout::{Layout, Score};
 use super::records::Codec;
 use crate::pg::guard::allow_cancel;
-use crate::pg::memory::{Buffer, Memory, OwnedMemory, Scratch};
+use crate::pg::memory::{Buffer, Memory, Scratch};
 use crate::pg::settings;
 use crate::pg::slot::{Columns, ColumnsMut};
 use crate::spill::bag::{self, Bag, Store};
@@ -27,29 +27,26 @@ pub fn bytes_per_group(layout: &Layout) -> usize {
 }
 
 /// What has been seen of each group, for one score.
-enum Summaries {
-    Moments(Buffer<Moments>),
-    Bags(Buffer<Bag>),
+enum Summaries<'m> {
+    Moments(Buffer<'m, Moments>),
+    Bags(Buffer<'m, Bag<'m>>),
 }
 
-pub struct Batch {
-    groups: Groups,
+pub struct Batch<'m> {
+    groups: Groups<'m>,
     bytes_per_group: usize,
     /// The first group is let in whatever the budget, so 0 means one group at a time.
     budget: usize,
-    scores: Buffer<(Score, Summaries)>,
+    scores: Buffer<'m, (Score, Summaries<'m>)>,
     /// By group, then by score.
-    fits: Buffer<Fit>,
-    store: Store,
-    selector: Selector<Memory>,
-    /// Last, so that it outlives what is in it.
-    memory: OwnedMemory,
+    fits: Buffer<'m, Fit>,
+    store: Store<'m>,
+    selector: Selector<Memory<'m>>,
+    memory: Memory<'m>,
 }
 
-impl Batch {
-    pub fn new(parent: Memory, layout: &Layout, budget: usize, readers: Readers) -> Self {
-        let owned = OwnedMemory::new(parent, c"zscore groups");
-        let memory = owned.get();
+impl<'m> Batch<'m> {
+    pub fn new(memory: Memory<'m>, layout: &Layout, budget: usize, readers: Readers) -> Self {
         let scores = layout.scores.iter().map(|&score| match score.method {
             Method::Standard => (score, Summaries::Moments(Buffer::new_in(memory))),
             Method::Modified => (score, Summaries::Bags(Buffer::new_in(memory))),
@@ -62,7 +59,7 @@ impl Batch {
             fits: Buffer::new_in(memory),
             store: Store::new(memory, settings::work_mem() / 4, readers),
             selector: Selector::new(memory, settings::work_mem() / 8),
-            memory: owned,
+            memory,
         }
     }
 
@@ -142,16 +139,16 @@ impl Batch {
 }
 
 /// What it takes to put a batch's groups on a tape for another process, or to read them from one.
-pub struct Exchange<'a> {
-    pub batch: &'a mut Batch,
-    pub codec: &'a mut Codec,
+pub struct Exchange<'a, 'm> {
+    pub batch: &'a mut Batch<'m>,
+    pub codec: &'a mut Codec<'m>,
     pub row: ColumnsMut<'a>,
-    pub scratch: Scratch,
+    pub scratch: Scratch<'m>,
 }
 
-impl Exchange<'_> {
-    pub fn write_summaries(&mut self) -> Tape {
-        let mut packed = Buffer::new_in(self.batch.memory.get());
+impl<'m> Exchange<'_, 'm> {
+    pub fn write_summaries(&mut self) -> Tape<'m> {
+        let mut packed = Buffer::new_in(self.batch.memory);
         self.write(|batch, group, tape| {
             for (_, summaries) in &mut batch.scores {
                 match summaries {
@@ -182,7 +179,7 @@ impl Exchange<'_> {
         })
     }
 
-    pub fn write_fits(&mut self) -> Tape {
+    pub fn write_fits(&mut self) -> Tape<'m> {
         let width = self.batch.scores.len();
         self.write(|batch, group, tape| batch.fits[group * width..][..width].iter().for_each(|&fit| tape.push(fit)))
     }
@@ -200,8 +197,8 @@ impl Exchange<'_> {
         );
     }
 
-    fn write(&mut self, mut write_rest: impl FnMut(&mut Batch, usize, &mut Tape)) -> Tape {
-        let mut tape = Tape::new(self.batch.memory.get(), spool_budget(), Readers::WholeQuery);
+    fn write(&mut self, mut write_rest: impl FnMut(&mut Batch, usize, &mut Tape)) -> Tape<'m> {
+        let mut tape = Tape::new(self.batch.memory, spool_budget(), Readers::WholeQuery);
         for group in 0..self.batch.len() {
             allow_cancel();
             self.batch.groups.load_key(group, &mut self.row);
@@ -214,10 +211,10 @@ impl Exchange<'_> {
     fn read(
         &mut self,
         tape: &Tape,
-        add_group: impl Fn(&mut Batch, Columns) -> Option<u32>,
+        add_group: impl Fn(&mut Batch<'m>, Columns) -> Option<u32>,
         mut read_rest: impl FnMut(&mut Batch, usize, &mut TapeReader),
     ) -> Option<()> {
-        let mut reader = TapeReader::new(self.batch.memory.get());
+        let mut reader = TapeReader::new(self.batch.memory);
         while self.codec.read(tape, &mut reader, &mut self.row).is_some() {
             let (batch, key) = (&mut *self.batch, self.row.view());
             let group = self.scratch.run(|| batch.find(key).or_else(|| add_group(batch, key)))?;

@@ -35,19 +35,19 @@ enum Comparison {
     },
 }
 
-pub struct Groups {
-    keys: Buffer<KeyColumn>,
+pub struct Groups<'m> {
+    keys: Buffer<'m, KeyColumn>,
     /// Each group's hash and number.
-    table: HashTable<(u32, u32), Memory>,
+    table: HashTable<(u32, u32), Memory<'m>>,
     /// Each group's key, one column after another.
-    values: Buffer<Option<Datum>>,
+    values: Buffer<'m, Option<Datum>>,
     /// Holds the keys that are passed by reference.
-    copies: OwnedMemory,
+    copies: OwnedMemory<'m>,
     copied_bytes: usize,
 }
 
-impl Groups {
-    pub fn new(memory: Memory, layout: &Layout) -> Self {
+impl<'m> Groups<'m> {
+    pub fn new(memory: Memory<'m>, layout: &Layout) -> Self {
         let keys = layout.keys.iter().map(|key| {
             let column = layout.columns[key.column];
             let comparison = Comparison::new(memory, key.equality.into(), key.collation.into(), column);
@@ -70,8 +70,7 @@ impl Groups {
         self.table.clear();
         self.values.clear();
         if std::mem::take(&mut self.copied_bytes) > 0 {
-            // SAFETY: only `values` pointed to the copies.
-            unsafe { self.copies.reset() };
+            self.copies.reset();
         }
     }
 
@@ -153,7 +152,7 @@ impl Comparison {
         // SAFETY: catalog lookups. The functions' caches go in the same memory as their descriptions.
         memory.enter(|| unsafe {
             let describe = |function| {
-                let info = memory.keep(FmgrInfo::default());
+                let info: *mut _ = memory.keep(FmgrInfo::default());
                 pg_sys::fmgr_info(function, info);
                 info
             };

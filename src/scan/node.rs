@@ -10,6 +10,7 @@ use super::setup::Setup;
 use super::team::Team;
 use super::{NAME, explain};
 use crate::pg::guard::entry;
+use crate::pg::memory::{Memory, OwnedMemory};
 use crate::pg::nodes::{self, Static};
 use crate::pg::slot::ColumnsMut;
 use crate::spill::shared_files;
@@ -42,20 +43,22 @@ pub fn init() {
 #[repr(C)]
 struct Node {
     base: CustomScanState,
-    state: *mut State,
+    state: *mut c_void,
 }
 
-struct State {
-    setup: Setup,
-    run: Option<Run>,
+struct State<'m> {
+    setup: Setup<'m>,
+    run: Option<Run<'m>>,
+    /// Holds the run, and is reset when that ends.
+    run_memory: OwnedMemory<'m>,
     team: Option<Team>,
 }
 
 /// # Safety
 /// `node` must be one of ours that has begun.
-unsafe fn state<'a>(node: *mut CustomScanState) -> &'a mut State {
+unsafe fn state<'a>(node: *mut CustomScanState) -> &'a mut State<'a> {
     // SAFETY: as promised.
-    unsafe { &mut *(*node.cast::<Node>()).state }
+    unsafe { &mut *(*node.cast::<Node>()).state.cast() }
 }
 
 unsafe extern "C-unwind" fn create(_plan: *mut CustomScan) -> *mut pg_sys::Node {
@@ -70,7 +73,9 @@ unsafe extern "C-unwind" fn begin(node: *mut CustomScanState, executor: *mut ESt
     entry(|| unsafe {
         explain::prepare((*node).ss.ps.plan.cast());
         let setup = Setup::new(node, executor, flags);
-        (*node.cast::<Node>()).state = setup.memory.keep(State { setup, run: None, team: None });
+        let run_memory = OwnedMemory::new(setup.memory, c"zscore scan");
+        (*node.cast::<Node>()).state =
+            std::ptr::from_mut(setup.memory.keep(State { setup, run: None, run_memory, team: None })).cast();
     });
 }
 
@@ -79,12 +84,12 @@ unsafe extern "C-unwind" fn next_row(node: *mut CustomScanState) -> *mut TupleTa
     entry(
         #[inline(always)]
         || unsafe {
-            let State { setup, run, team } = state(node);
+            let State { setup, run, run_memory, team } = state(node);
             let mut scanned = setup.scan_tuple();
             let (mut row, mut scores) = scanned.split_at(setup.layout.columns.len());
             let run = match run {
                 Some(run) => run,
-                None => start(run, setup, *team, &mut row),
+                None => start(run, run_memory.get(), setup, *team, &mut row),
             };
             match run.next(setup, &mut row, &mut scores) {
                 Some(()) => setup.result(scanned.view()),
@@ -95,18 +100,25 @@ unsafe extern "C-unwind" fn next_row(node: *mut CustomScanState) -> *mut TupleTa
 }
 
 #[inline(never)]
-fn start<'a>(run: &'a mut Option<Run>, setup: &Setup, team: Option<Team>, row: &mut ColumnsMut) -> &'a mut Run {
-    let run = run.insert(Run::new(setup, team));
+fn start<'a, 'm>(
+    run: &'a mut Option<Run<'m>>,
+    memory: Memory<'m>,
+    setup: &Setup,
+    team: Option<Team>,
+    row: &mut ColumnsMut,
+) -> &'a mut Run<'m> {
+    let run = run.insert(Run::new(memory, setup, team));
     run.start(setup, team, row);
     run
 }
 
 /// Ends the current run, if there is one.
-unsafe fn stop<'a>(node: *mut CustomScanState) -> &'a Setup {
+unsafe fn stop<'a>(node: *mut CustomScanState) -> &'a Setup<'a> {
     // SAFETY: the node has begun.
     let state = unsafe { state(node) };
     if let Some(run) = state.run.take() {
         run.end();
+        state.run_memory.reset();
     }
     &state.setup
 }

@@ -14,14 +14,14 @@ use crate::spill::tape::{Tape, TapeReader};
 /// The header's low half is the caller's tag, and the rest is the record's length in words.
 const HAS_NULLS: u64 = 1 << 63;
 
-pub struct Codec {
-    columns: Buffer<Column>,
+pub struct Codec<'m> {
+    columns: Buffer<'m, Column>,
     all_by_value: bool,
-    record: Buffer<u64>,
+    record: Buffer<'m, u64>,
 }
 
-impl Codec {
-    pub fn new(memory: Memory, columns: impl Iterator<Item = Column>) -> Self {
+impl<'m> Codec<'m> {
+    pub fn new(memory: Memory<'m>, columns: impl Iterator<Item = Column>) -> Self {
         let columns = memory.collect(columns);
         Self { all_by_value: columns.iter().all(|column| column.by_value), columns, record: Buffer::new_in(memory) }
     }

@@ -8,7 +8,7 @@ use super::sorter::Sorter;
 use super::team::{Notice, Team};
 use crate::pg::datum::{as_float, float_datum};
 use crate::pg::error::{Code, Report};
-use crate::pg::memory::{Buffer, OwnedMemory, Scratch};
+use crate::pg::memory::{Buffer, Memory, Scratch};
 use crate::pg::slot::{ColumnsMut, Slot};
 use crate::spill::tape::{Readers, Tape, TapeReader};
 use crate::stats::Rules;
@@ -46,27 +46,26 @@ impl Sorted {
     }
 }
 
-pub struct Run {
+pub struct Run<'m> {
     supply: Supply,
-    batch: Batch,
-    rules: Buffer<Rules>,
-    codec: Codec,
-    spool: Tape,
-    reader: TapeReader,
+    batch: Batch<'m>,
+    rules: Buffer<'m, Rules>,
+    codec: Codec<'m>,
+    spool: Tape<'m>,
+    reader: TapeReader<'m>,
     /// The rows of later groups, when they are taken one at a time.
     sorted: Option<Sorted>,
-    scratch: Scratch,
+    scratch: Scratch<'m>,
     pub groups: usize,
     pub has_overflowed: bool,
-    /// Last, so that it outlives what is in it.
-    memory: OwnedMemory,
+    memory: Memory<'m>,
 }
 
-impl Run {
-    pub fn new(setup: &Setup, team: Option<Team>) -> Self {
-        let (layout, owned) = (setup.layout, OwnedMemory::new(setup.memory, c"zscore scan"));
+impl<'m> Run<'m> {
+    pub fn new(memory: Memory<'m>, setup: &Setup, team: Option<Team>) -> Self {
+        let layout = setup.layout;
         let budget = if layout.is_presorted { 0 } else { batch::group_budget() };
-        let (memory, readers) = (owned.get(), if team.is_some() { Readers::WholeQuery } else { Readers::ThisProcess });
+        let readers = if team.is_some() { Readers::WholeQuery } else { Readers::ThisProcess };
         Self {
             supply: Supply::Nowhere,
             batch: Batch::new(memory, layout, budget, readers),
@@ -78,7 +77,7 @@ impl Run {
             scratch: Scratch::new(memory),
             groups: 0,
             has_overflowed: false,
-            memory: owned,
+            memory,
         }
     }
 
@@ -186,7 +185,7 @@ impl Run {
     /// Like the window functions, it finds fault with an option only if there is a row to score.
     fn load_rules(&mut self, setup: &Setup) {
         if self.rules.is_empty() && self.batch.len() > 0 {
-            self.rules = setup.rules(self.memory.get());
+            self.rules = setup.rules(self.memory);
         }
     }
 
@@ -197,7 +196,7 @@ impl Run {
 
     /// One member merges everyone's groups and fits them. Returns whether there was room.
     fn fit_together(&mut self, setup: &Setup, team: Team, own_fit: bool, row: &mut ColumnsMut) -> bool {
-        let memory = self.memory.get();
+        let memory = self.memory;
         let mut summaries = own_fit.then(|| self.exchange(row).write_summaries());
         team.post(notice(summaries.as_mut()));
 
@@ -223,13 +222,13 @@ impl Run {
         !verdict.has_too_many_groups
     }
 
-    fn exchange<'a>(&'a mut self, row: &'a mut ColumnsMut) -> Exchange<'a> {
+    fn exchange<'a>(&'a mut self, row: &'a mut ColumnsMut) -> Exchange<'a, 'm> {
         Exchange { batch: &mut self.batch, codec: &mut self.codec, row: row.reborrow(), scratch: self.scratch }
     }
 
     /// One member sorts everyone's rows, to score them a group at a time.
     fn sort(&mut self, setup: &Setup, team: Option<Team>, row: &mut ColumnsMut) {
-        let memory = self.memory.get();
+        let memory = self.memory;
         self.has_overflowed = true;
         self.batch = Batch::new(memory, setup.layout, 0, Readers::ThisProcess);
         if setup.scans_twice() {

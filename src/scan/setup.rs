@@ -23,21 +23,21 @@ import! {
     fn MemoryContextReset(context: pg_sys::MemoryContext);
 }
 
-pub struct Setup {
+pub struct Setup<'m> {
     node: *mut CustomScanState,
     /// It lasts as long as the query.
-    pub memory: Memory,
+    pub memory: Memory<'m>,
     /// On Rust's heap, and dropped with the query's memory.
-    pub layout: &'static Layout,
-    children: Buffer<*mut PlanState>,
+    pub layout: &'m Layout,
+    children: Buffer<'m, *mut PlanState>,
     /// How many of a child's columns have to be read.
     child_width: usize,
-    options: Buffer<*mut ExprState>,
+    options: Buffer<'m, *mut ExprState>,
     /// When the result needs no computing: each column's place in the scan tuple, or `None` for a NULL constant.
-    copies: Option<Buffer<Option<usize>>>,
+    copies: Option<Buffer<'m, Option<usize>>>,
 }
 
-impl Setup {
+impl<'m> Setup<'m> {
     /// # Safety
     /// The arguments must be those of `BeginCustomScan`, for a plan of our node.
     pub unsafe fn new(node: *mut CustomScanState, executor: *mut EState, flags: c_int) -> Self {
@@ -108,7 +108,7 @@ impl Setup {
     }
 
     /// Evaluates each score's options.
-    pub fn rules(&self, memory: Memory) -> Buffer<Rules> {
+    pub fn rules<'r>(&self, memory: Memory<'r>) -> Buffer<'r, Rules> {
         let option = |index: usize| {
             let mut is_null = false;
             // SAFETY: options refer to no row.

@@ -17,18 +17,18 @@ const MAX_PACKED: usize = MAX_CHUNK;
 pub const BYTES_OUTSIDE_BUDGET: usize = size_of::<Bag>() + MIN_CHUNK * size_of::<Value>();
 
 /// The budget and the tape that a set of bags share.
-pub struct Store {
-    memory: Memory,
+pub struct Store<'m> {
+    memory: Memory<'m>,
     /// In values. Buffers only grow while this lasts.
     allowance: usize,
-    tape: Tape,
+    tape: Tape<'m>,
     /// Tapes of other processes.
-    guests: Buffer<Tape>,
-    block: Buffer<u64>,
+    guests: Buffer<'m, Tape<'m>>,
+    block: Buffer<'m, u64>,
 }
 
-impl Store {
-    pub fn new(memory: Memory, budget_bytes: usize, readers: Readers) -> Self {
+impl<'m> Store<'m> {
+    pub fn new(memory: Memory<'m>, budget_bytes: usize, readers: Readers) -> Self {
         Self {
             memory,
             allowance: budget_bytes / size_of::<Value>(),
@@ -72,16 +72,16 @@ struct Packed {
 }
 
 /// The finite values of one group, in no order. Its memory does not grow with what it has spilled.
-pub struct Bag {
-    values: Buffer<Value>,
+pub struct Bag<'m> {
+    values: Buffer<'m, Value>,
     spilled: u64,
     last: Link,
     /// Chains on guest tapes.
-    adopted: Buffer<(usize, Link)>,
+    adopted: Buffer<'m, (usize, Link)>,
 }
 
-impl Bag {
-    pub fn new(store: &Store) -> Self {
+impl<'m> Bag<'m> {
+    pub fn new(store: &Store<'m>) -> Self {
         let (values, adopted) = (Buffer::new_in(store.memory), Buffer::new_in(store.memory));
         Self { values, spilled: 0, last: Link::default(), adopted }
     }
@@ -126,7 +126,7 @@ impl Bag {
         })
     }
 
-    pub fn contents<'a>(&'a self, store: &'a mut Store) -> Contents<'a> {
+    pub fn contents<'a>(&'a self, store: &'a mut Store<'m>) -> Contents<'a, 'm> {
         Contents { bag: self, store }
     }
 
@@ -153,12 +153,12 @@ impl Bag {
 }
 
 /// A bag together with the store that holds its spilled part.
-pub struct Contents<'a> {
-    bag: &'a Bag,
-    store: &'a mut Store,
+pub struct Contents<'a, 'm> {
+    bag: &'a Bag<'m>,
+    store: &'a mut Store<'m>,
 }
 
-impl Values for Contents<'_> {
+impl Values for Contents<'_, '_> {
     fn count(&self) -> u64 {
         self.bag.spilled + self.bag.values.len() as u64
     }

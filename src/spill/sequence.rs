@@ -5,21 +5,21 @@ use crate::pg::memory::Memory;
 use crate::stats::{Fit, Method, Moments, Selector, Value, Values};
 
 /// Holds its values within a budget, and spills the rest.
-pub struct Sequence {
+pub struct Sequence<'m> {
     method: Method,
     moments: Moments,
-    stored: Stored,
-    selector: Selector<Memory>,
+    stored: Stored<'m>,
+    selector: Selector<Memory<'m>>,
 }
 
-struct Stored {
-    tape: Tape,
-    reader: TapeReader,
+struct Stored<'m> {
+    tape: Tape<'m>,
+    reader: TapeReader<'m>,
     finite: u64,
 }
 
-impl Sequence {
-    pub fn new(memory: Memory, method: Method, budget_bytes: usize) -> Self {
+impl<'m> Sequence<'m> {
+    pub fn new(memory: Memory<'m>, method: Method, budget_bytes: usize) -> Self {
         let budget = budget_bytes / 2;
         let tape = Tape::new(memory, budget, Readers::ThisProcess);
         let stored = Stored { tape, reader: TapeReader::new(memory), finite: 0 };
@@ -74,7 +74,7 @@ impl Fitted {
     }
 }
 
-impl Values for Stored {
+impl Values for Stored<'_> {
     fn count(&self) -> u64 {
         self.finite
     }

@@ -27,9 +27,9 @@ pub struct TapeHandle {
 }
 
 /// Positions and lengths count 8-byte words, so whatever is read back is aligned.
-pub struct Tape {
+pub struct Tape<'m> {
     /// The words from `written` on.
-    tail: Buffer<u64>,
+    tail: Buffer<'m, u64>,
     written: u64,
     tail_limit: usize,
     budget_words: usize,
@@ -38,8 +38,8 @@ pub struct Tape {
     name: SharedName,
 }
 
-impl Tape {
-    pub fn new(memory: Memory, budget_bytes: usize, readers: Readers) -> Self {
+impl<'m> Tape<'m> {
+    pub fn new(memory: Memory<'m>, budget_bytes: usize, readers: Readers) -> Self {
         let (tail, budget_words) = (Buffer::new_in(memory), budget_bytes.max(8192) / 8);
         Self {
             tail,
@@ -53,7 +53,7 @@ impl Tape {
     }
 
     /// A tape that another process has shared, for reading.
-    pub fn open(memory: Memory, TapeHandle { name, len }: TapeHandle) -> Self {
+    pub fn open(memory: Memory<'m>, TapeHandle { name, len }: TapeHandle) -> Self {
         let mut tape = Self::new(memory, 0, Readers::ThisProcess);
         (tape.written, tape.file, tape.name) = (len, (len > 0).then(|| name.open(memory)), name);
         tape
@@ -147,7 +147,7 @@ impl Tape {
 }
 
 /// A writer that outlives its readers drops its tape. One that may not keeps it, and leaves the file to the leader.
-impl Drop for Tape {
+impl Drop for Tape<'_> {
     fn drop(&mut self) {
         if self.file.take().is_some() && self.readers == Readers::WholeQuery {
             self.name.delete();
@@ -156,16 +156,16 @@ impl Drop for Tape {
 }
 
 /// Reads a tape from its start.
-pub struct TapeReader {
-    block: Buffer<u64>,
+pub struct TapeReader<'m> {
+    block: Buffer<'m, u64>,
     /// How much of `block` has been handed out.
     used: usize,
     /// The position on the tape of the end of `block`.
     next: u64,
 }
 
-impl TapeReader {
-    pub fn new(memory: Memory) -> Self {
+impl<'m> TapeReader<'m> {
+    pub fn new(memory: Memory<'m>) -> Self {
         Self { block: Buffer::new_in(memory), used: 0, next: 0 }
     }
 

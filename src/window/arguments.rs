@@ -21,18 +21,18 @@ pub fn read_rules(method: Method, mut argument: impl FnMut(usize) -> Option<Datu
 }
 
 /// The arguments of one window function in a query.
-pub struct Reader {
+pub struct Reader<'m> {
     method: Method,
     input: Input,
     /// The number of the input column, when `x` is nothing more.
     column: Option<usize>,
     /// The options, when they are the same for every row.
     constant_rules: Option<Rules>,
-    scratch: Scratch,
+    scratch: Scratch<'m>,
 }
 
-impl Reader {
-    pub fn new(call: Call, window: Window, method: Method, memory: Memory) -> Self {
+impl<'m> Reader<'m> {
+    pub fn new(call: Call, window: Window, method: Method, memory: Memory<'m>) -> Self {
         let (column, has_constant_options) = inspect(call).unwrap_or((None, false));
         Self {
             method,

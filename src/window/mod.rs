@@ -28,15 +28,15 @@ sql_functions!(
 );
 
 /// What one window function in a query keeps from row to row.
-struct Scorer {
-    arguments: Reader,
-    frame: Frame,
+struct Scorer<'m> {
+    arguments: Reader<'m>,
+    frame: Frame<'m>,
 }
 
 #[expect(clippy::large_enum_variant, reason = "there is one for each function in a query")]
-enum Frame {
-    Whole(Sequence, Fitted),
-    Moving(MovingFrame),
+enum Frame<'m> {
+    Whole(Sequence<'m>, Fitted),
+    Moving(MovingFrame<'m>),
 }
 
 #[inline]
@@ -64,7 +64,7 @@ fn score_row(call: Call, method: Method) -> Option<Datum> {
     score.map(float_datum)
 }
 
-impl Scorer {
+impl<'m> Scorer<'m> {
     fn new(call: Call, window: Window, method: Method) -> Self {
         let memory = call.site_memory().child(c"zscore window");
         let clause = window.clause();

@@ -14,25 +14,25 @@ const RELEASE_INTERVAL: u64 = 64;
 const READ_AHEAD: u64 = 1024;
 
 /// The state of a sliding, growing or shrinking frame.
-pub struct MovingFrame {
+pub struct MovingFrame<'m> {
     exclusion: Exclusion,
     starts_at_first_row: bool,
-    rows: Rows<Memory>,
+    rows: Rows<Memory<'m>>,
     has_spilled: bool,
-    baseline: Baseline,
+    baseline: Baseline<'m>,
 }
 
 /// A frame is the rows before its exclusion and the rows after it, and both ranges only move forward.
 type Sides = [Range<u64>; 2];
 
 #[expect(clippy::large_enum_variant, reason = "there is one for each function in a query")]
-enum Baseline {
-    Moments { span: SlidingMoments<Memory>, sides: [SlidingMoments<Memory>; 2] },
-    Median { values: SlidingMedian<Memory>, holds: Sides },
+enum Baseline<'m> {
+    Moments { span: SlidingMoments<Memory<'m>>, sides: [SlidingMoments<Memory<'m>>; 2] },
+    Median { values: SlidingMedian<Memory<'m>>, holds: Sides },
 }
 
-impl MovingFrame {
-    pub fn new(memory: Memory, method: Method, clause: FrameClause) -> Self {
+impl<'m> MovingFrame<'m> {
+    pub fn new(memory: Memory<'m>, method: Method, clause: FrameClause) -> Self {
         Self {
             exclusion: clause.exclusion(),
             starts_at_first_row: clause.starts_at_first_row(),
