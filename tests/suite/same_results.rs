@@ -66,8 +66,9 @@ pub fn assert_reports(db: &mut Db) {
             assert_same(db, &sql);
         }
     }
-    assert_same(db, "SELECT * FROM zscore_profile('#')");
+    assert_same(db, "SELECT column_name, n, center, spread, outliers FROM zscore_profile('#')");
     assert_same(db, "SELECT * FROM zscore_sweep('#', 'x')");
+    assert_same(db, "SELECT * FROM zscore_sweep('#', 'x', group_by => '{g}')");
     let [expected, actual] =
         ["plain", "subject"].map(|table| db.error(&format!("SELECT zscore_assert('{table}', '{{x}}')")));
     assert_eq!((actual.code(), actual.detail()), (expected.code(), expected.detail()));
