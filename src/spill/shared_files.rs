@@ -1,11 +1,12 @@
 //! Temporary files that a parallel worker writes and other processes of the same query read.
 //!
 //! A worker may exit before its file is read, so it cannot delete it. The leader does: as soon as it
-//! has finished with a file, and at the end of the transaction for any that it never heard of.
+//! has finished with a file, and for any that it never heard of, when a subtransaction aborts or the transaction ends.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::fs;
+use std::mem::ManuallyDrop;
 
 use bytemuck::{Pod, Zeroable};
 use pgrx::pg_sys::{self, Oid};
@@ -17,6 +18,14 @@ use crate::pg::memory::Memory;
 thread_local! {
     static LAST_SERIAL: Cell<u64> = const { Cell::new(0) };
     static MAY_HAVE_STRAYS: Cell<bool> = const { Cell::new(false) };
+    // Never destroyed, because PostgreSQL's exit hooks may still release resources.
+    static OWN_FILES: ManuallyDrop<RefCell<Vec<OwnFile>>> = const { ManuallyDrop::new(RefCell::new(Vec::new())) };
+}
+
+/// A file that this process wrote, and the resource owner of the query that it is for.
+struct OwnFile {
+    name: SharedName,
+    owner: pg_sys::ResourceOwner,
 }
 
 /// Identifies a file among those of one leader and its workers.
@@ -39,6 +48,9 @@ impl SharedName {
         let name = Self { tablespace: tablespace.into(), writer: writer as u32, serial: LAST_SERIAL.get() + 1 };
         LAST_SERIAL.set(name.serial);
         expect_strays();
+        // SAFETY: a plain read.
+        let owner = unsafe { pg_sys::CurrentResourceOwner };
+        OWN_FILES.with(|files| files.borrow_mut().push(OwnFile { name, owner }));
         let (parent, directory) = (c_path(temp_directory(tablespace)), c_path(leader_directory(tablespace)));
         // SAFETY: both are C strings.
         unsafe { pg_sys::PathNameCreateTemporaryDir(parent.as_ptr(), directory.as_ptr()) };
@@ -50,6 +62,7 @@ impl SharedName {
     }
 
     pub fn delete(self) {
+        OWN_FILES.with(|files| files.borrow_mut().retain(|file| file.name != self));
         delete_file(&self.path());
     }
 
@@ -85,42 +98,84 @@ pub fn expect_strays() {
 }
 
 pub(super) fn init() {
-    // Workers have exited by the time either callback runs.
-    unsafe extern "C-unwind" fn transaction_ended(event: pg_sys::XactEvent::Type, _: *mut c_void) {
-        use pg_sys::XactEvent::{XACT_EVENT_ABORT, XACT_EVENT_COMMIT, XACT_EVENT_PREPARE};
-        let has_ended = matches!(event, XACT_EVENT_ABORT | XACT_EVENT_COMMIT | XACT_EVENT_PREPARE);
-        if has_ended && (MAY_HAVE_STRAYS.take() || event == XACT_EVENT_ABORT) {
-            guard::entry(delete_strays);
-        }
-    }
-    unsafe extern "C-unwind" fn subtransaction_ended(
-        event: pg_sys::SubXactEvent::Type,
-        _: u32,
-        _: u32,
-        _: *mut c_void,
-    ) {
-        if event == pg_sys::SubXactEvent::SUBXACT_EVENT_ABORT_SUB {
-            expect_strays();
-        }
-    }
     // SAFETY: the callbacks are static and need no argument.
     unsafe {
         pg_sys::RegisterXactCallback(Some(transaction_ended), std::ptr::null_mut());
         pg_sys::RegisterSubXactCallback(Some(subtransaction_ended), std::ptr::null_mut());
+        pg_sys::RegisterResourceReleaseCallback(Some(owner_released), std::ptr::null_mut());
     }
 }
 
-fn delete_strays() {
-    let entries = |directory: &str| fs::read_dir(directory).into_iter().flatten().flatten();
-    let tablespaces = entries("pg_tblspc").filter_map(|link| link.file_name().to_str()?.parse::<u32>().ok());
-    for tablespace in tablespaces.map(Oid::from).chain([Oid::INVALID]) {
-        let directory = leader_directory(tablespace);
-        for file in entries(&directory) {
-            delete_file(&c_path(file.path().display().to_string()));
-        }
-        // Most transactions never made the directory.
-        fs::remove_dir(directory).ok();
+/// The transaction's workers have exited by now.
+extern "C-unwind" fn transaction_ended(event: pg_sys::XactEvent::Type, _: *mut c_void) {
+    use pg_sys::XactEvent::{XACT_EVENT_ABORT, XACT_EVENT_COMMIT, XACT_EVENT_PREPARE};
+    let has_ended = matches!(event, XACT_EVENT_ABORT | XACT_EVENT_COMMIT | XACT_EVENT_PREPARE);
+    if has_ended && (MAY_HAVE_STRAYS.take() || event == XACT_EVENT_ABORT) {
+        guard::entry(|| {
+            for directory in leader_directories() {
+                entries(&directory).for_each(delete_entry);
+                // Most transactions never made the directory.
+                fs::remove_dir(directory).ok();
+            }
+        });
     }
+}
+
+/// Deletes what the workers of a failed query wrote. They have exited by now.
+///
+/// A query that has workers stays in parallel mode until its last row, so outside that mode no query needs their files.
+/// Inside it, where PostgreSQL 17 and later allow subtransactions, they cannot be told from an outer query's, and stay.
+extern "C-unwind" fn subtransaction_ended(event: pg_sys::SubXactEvent::Type, _: u32, _: u32, _: *mut c_void) {
+    if event != pg_sys::SubXactEvent::SUBXACT_EVENT_ABORT_SUB {
+        return;
+    }
+    expect_strays();
+    guard::entry(|| {
+        // SAFETY: plain reads.
+        let (is_in_parallel_mode, process) = unsafe { (pg_sys::IsInParallelMode(), pg_sys::MyProcPid) };
+        if !is_in_parallel_mode {
+            let own_prefix = format!("{process}.");
+            let is_from_worker = |file: &fs::DirEntry| !file.file_name().to_string_lossy().starts_with(&own_prefix);
+            leader_directories()
+                .for_each(|directory| entries(&directory).filter(is_from_worker).for_each(delete_entry));
+        }
+    });
+}
+
+/// Deletes what this process wrote for a query whose error was caught.
+///
+/// These files go by resource owner, as a parallel plan that runs without workers can outlast a subtransaction.
+extern "C-unwind" fn owner_released(
+    phase: pg_sys::ResourceReleasePhase::Type,
+    is_commit: bool,
+    is_top_level: bool,
+    _: *mut c_void,
+) {
+    if phase != pg_sys::ResourceReleasePhase::RESOURCE_RELEASE_AFTER_LOCKS {
+        return;
+    }
+    // SAFETY: a plain read. During this callback it names the owner being released.
+    let owner = unsafe { pg_sys::CurrentResourceOwner };
+    let released: Vec<_> =
+        OWN_FILES.with(|files| files.borrow_mut().extract_if(.., |file| file.owner == owner).collect());
+    // A failing worker leaves its files, or another's error at missing them might reach the client before its own.
+    if !is_commit && !is_top_level {
+        guard::entry(|| released.iter().for_each(|file| delete_file(&file.name.path())));
+    }
+}
+
+/// Where this leader's files would be, in each tablespace.
+fn leader_directories() -> impl Iterator<Item = String> {
+    let tablespaces = entries("pg_tblspc").filter_map(|link| link.file_name().to_str()?.parse::<u32>().ok());
+    tablespaces.map(Oid::from).chain([Oid::INVALID]).map(leader_directory)
+}
+
+fn entries(directory: &str) -> impl Iterator<Item = fs::DirEntry> + use<> {
+    fs::read_dir(directory).into_iter().flatten().flatten()
+}
+
+fn delete_entry(file: fs::DirEntry) {
+    delete_file(&c_path(file.path().display().to_string()));
 }
 
 fn delete_file(path: &CStr) {

@@ -19,6 +19,7 @@ mod installation;
 mod resources;
 mod same_results;
 mod scan_differential;
+mod scan_files;
 mod scan_plans;
 mod scores;
 mod series;
