@@ -4,7 +4,7 @@ use std::ffi::c_void;
 
 use pgrx::pg_sys::{self, List, Node, NodeTag};
 
-use super::guard::import;
+use super::guard::{self, import};
 
 /// A table of callbacks for PostgreSQL to keep a pointer to.
 pub struct Static<T>(pub T);
@@ -43,6 +43,30 @@ pub unsafe fn mutate(node: *mut Node, mutator: Mutator, context: *mut c_void) ->
     use expression_tree_mutator_impl as expression_tree_mutator;
     // SAFETY: as promised.
     unsafe { expression_tree_mutator(node, mutator, context) }
+}
+
+/// Whether `node` or anything under it passes `test`.
+///
+/// # Safety
+/// `node` must be NULL or an expression.
+pub unsafe fn contains<F: Fn(*mut Node) -> bool>(node: *mut Node, test: &F) -> bool {
+    type Walker = unsafe extern "C-unwind" fn(*mut Node, *const c_void) -> bool;
+    #[cfg(any(feature = "pg14", feature = "pg15"))]
+    import! { fn expression_tree_walker(node: *mut Node, walker: Walker, context: *const c_void) -> bool; }
+    #[cfg(not(any(feature = "pg14", feature = "pg15")))]
+    import! { fn expression_tree_walker_impl(node: *mut Node, walker: Walker, context: *const c_void) -> bool; }
+    #[cfg(not(any(feature = "pg14", feature = "pg15")))]
+    use expression_tree_walker_impl as expression_tree_walker;
+
+    unsafe extern "C-unwind" fn visit<F: Fn(*mut Node) -> bool>(node: *mut Node, test: *const c_void) -> bool {
+        // SAFETY: the walker passes on a part of the expression, and the context that it was given.
+        guard::entry(|| unsafe { contains(node, &*test.cast::<F>()) })
+    }
+    if node.is_null() {
+        return false;
+    }
+    // SAFETY: as promised.
+    test(node) || unsafe { expression_tree_walker(node, visit::<F>, std::ptr::from_ref(test).cast()) }
 }
 
 /// `node` as a `T`, if it carries `tag`.

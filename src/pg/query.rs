@@ -179,8 +179,7 @@ impl Row<'_> {
             pg_sys::get_typlenbyval(pg_sys::SPI_gettypeid(self.1, index as c_int + 1), &mut length, &mut by_value);
             datumCopy(value, by_value, length.into())
         };
-        memory
-            .enter(|| (0..self.0.values.len()).map(|index| self.datum(index).map(|value| copy(index, value))).collect())
+        memory.enter(|| (0..self.0.count()).map(|index| self.datum(index).map(|value| copy(index, value))).collect())
     }
 
     pub fn text(self, index: usize) -> String {

@@ -1,118 +1,117 @@
-//! Reading and filling the executor's rows.
+//! The executor's slots, as bare datums. [`Row`](super::row::Row) is the typed view.
+
+use std::marker::PhantomData;
 
 use pgrx::pg_sys::{self, Datum, TupleTableSlot};
 
-/// A slot that holds a row.
-#[derive(Clone, Copy)]
-pub struct Slot(*mut TupleTableSlot);
+use super::guard::guarded;
 
-/// The columns of a row, valid until its slot changes.
+/// A slot whose row stays as it is during `'a`.
 #[derive(Clone, Copy)]
-pub struct Columns<'a> {
-    pub values: &'a [Datum],
-    pub nulls: &'a [bool],
+pub(super) struct Slot<'a>(*mut TupleTableSlot, PhantomData<&'a TupleTableSlot>);
+
+/// The leading columns of a slot's row.
+#[derive(Clone, Copy)]
+pub(super) struct Columns<'a> {
+    values: &'a [Datum],
+    nulls: &'a [bool],
 }
 
-pub struct ColumnsMut<'a> {
-    pub values: &'a mut [Datum],
-    pub nulls: &'a mut [bool],
-}
-
-impl Slot {
-    /// What a plan node returned, unless it is out of rows.
-    ///
+impl<'a> Slot<'a> {
     /// # Safety
-    /// `slot` must be NULL or a slot, whose row stays for as long as the result is used.
-    #[inline(always)]
-    pub unsafe fn filled(slot: *mut TupleTableSlot) -> Option<Self> {
-        // SAFETY: as promised.
-        unsafe { slot.as_ref() }
-            .filter(|slot| u32::from(slot.tts_flags) & pg_sys::TTS_FLAG_EMPTY == 0)
-            .map(|_| Self(slot))
-    }
-
-    /// Clears a virtual slot and marks it as holding the columns that the caller is about to set.
-    ///
-    /// # Safety
-    /// The slot must be virtual, and every column must be set before anything reads it.
-    #[inline(always)]
-    pub unsafe fn refill<'a>(self) -> ColumnsMut<'a> {
-        // SAFETY: this is ExecClearTuple and ExecStoreVirtualTuple. Clearing has work to do only if
-        // another node has materialized the slot.
-        unsafe {
-            let slot = self.0;
-            if u32::from((*slot).tts_flags) & pg_sys::TTS_FLAG_SHOULDFREE != 0 {
-                pg_sys::ExecClearTuple(slot);
-            }
-            let count = (*(*slot).tts_tupleDescriptor).natts as usize;
-            (*slot).tts_flags &= !(pg_sys::TTS_FLAG_EMPTY as u16);
-            (*slot).tts_nvalid = count as i16;
-            let (values, nulls) = ((*slot).tts_values, (*slot).tts_isnull);
-            ColumnsMut {
-                values: std::slice::from_raw_parts_mut(values, count),
-                nulls: std::slice::from_raw_parts_mut(nulls, count),
-            }
-        }
-    }
-
-    /// # Safety
-    /// `slot` must outlive the result, and hold a row whenever it is read.
+    /// `slot` must hold one row throughout `'a`.
     #[inline(always)]
     pub unsafe fn new(slot: *mut TupleTableSlot) -> Self {
-        Self(slot)
+        Self(slot, PhantomData)
     }
 
     /// The first `count` columns.
     #[inline(always)]
-    pub fn leading<'a>(self, count: usize) -> Columns<'a> {
-        unsafe extern "C-unwind" {
-            fn slot_getsomeattrs_int(slot: *mut TupleTableSlot, count: i32);
-        }
-        // SAFETY: the slot holds a row. The call needs no guard: its one error is ruled out by the assertion.
+    pub fn leading(self, count: usize) -> Columns<'a> {
+        // SAFETY: the slot holds a row, and `deform` fails unless that has so many columns.
         unsafe {
             if ((*self.0).tts_nvalid as usize) < count {
-                assert!(count <= (*(*self.0).tts_tupleDescriptor).natts as usize);
-                slot_getsomeattrs_int(self.0, count as i32);
+                guarded(|| deform(self.0, count));
             }
-            let (values, nulls) = ((*self.0).tts_values, (*self.0).tts_isnull);
             Columns {
-                values: std::slice::from_raw_parts(values, count),
-                nulls: std::slice::from_raw_parts(nulls, count),
+                values: std::slice::from_raw_parts((*self.0).tts_values, count),
+                nulls: std::slice::from_raw_parts((*self.0).tts_isnull, count),
             }
         }
     }
 }
 
 impl Columns<'_> {
+    pub fn count(self) -> usize {
+        self.values.len()
+    }
+
     #[inline(always)]
     pub fn get(self, index: usize) -> Option<Datum> {
         (!self.nulls[index]).then_some(self.values[index])
     }
 }
 
-impl ColumnsMut<'_> {
-    #[inline(always)]
-    pub fn view(&self) -> Columns<'_> {
-        Columns { values: self.values, nulls: self.nulls }
-    }
+/// Whether a plan node returned a row: the opposite of TupIsNull.
+///
+/// # Safety
+/// `slot` must be NULL or a slot.
+#[inline(always)]
+pub(super) unsafe fn has_row(slot: *mut TupleTableSlot) -> bool {
+    // SAFETY: as promised.
+    unsafe { slot.as_ref() }.is_some_and(|slot| u32::from(slot.tts_flags) & pg_sys::TTS_FLAG_EMPTY == 0)
+}
 
-    #[inline(always)]
-    pub fn set(&mut self, index: usize, value: Option<Datum>) {
-        (self.values[index], self.nulls[index]) = (value.unwrap_or(Datum::null()), value.is_none());
+/// slot_getsomeattrs, for a caller that has a guard up already.
+///
+/// # Safety
+/// `slot` must hold a row, and the call must be inside [`guarded`].
+#[inline(always)]
+pub(super) unsafe fn deform(slot: *mut TupleTableSlot, count: usize) {
+    unsafe extern "C-unwind" {
+        fn slot_getsomeattrs_int(slot: *mut TupleTableSlot, count: i32);
     }
-
-    /// Sets the leading columns.
-    pub fn copy_from(&mut self, other: Columns) {
-        (0..other.values.len()).for_each(|index| self.set(index, other.get(index)));
+    // SAFETY: as promised.
+    unsafe {
+        if ((*slot).tts_nvalid as usize) < count {
+            slot_getsomeattrs_int(slot, count.min(i32::MAX as usize) as i32);
+        }
     }
+}
 
-    pub fn reborrow(&mut self) -> ColumnsMut<'_> {
-        ColumnsMut { values: self.values, nulls: self.nulls }
+/// Makes a virtual slot hold a row whose columns come from `column`.
+///
+/// # Safety
+/// The slot must be virtual, and each value must have its column's type and last as long as the row is used.
+#[inline(always)]
+pub(super) unsafe fn fill(slot: *mut TupleTableSlot, mut column: impl FnMut(usize) -> Option<Datum>) {
+    // SAFETY: as promised. The arrays have room for all columns.
+    unsafe {
+        let count = mark_filled(slot);
+        let values = (*slot).tts_values;
+        let nulls = (*slot).tts_isnull;
+        for index in 0..count {
+            let value = column(index);
+            values.add(index).write(value.unwrap_or(Datum::null()));
+            nulls.add(index).write(value.is_none());
+        }
     }
+}
 
-    #[inline(always)]
-    pub fn split_at(&mut self, index: usize) -> (ColumnsMut<'_>, ColumnsMut<'_>) {
-        let (values, nulls) = (self.values.split_at_mut(index), self.nulls.split_at_mut(index));
-        (ColumnsMut { values: values.0, nulls: nulls.0 }, ColumnsMut { values: values.1, nulls: nulls.1 })
+/// ExecClearTuple and ExecStoreVirtualTuple. Returns the number of columns.
+///
+/// # Safety
+/// The slot must be virtual, and every column must be set before anything reads it.
+#[inline(always)]
+pub(super) unsafe fn mark_filled(slot: *mut TupleTableSlot) -> usize {
+    // SAFETY: as promised. Clearing has work to do only if another node has materialized the slot.
+    unsafe {
+        if u32::from((*slot).tts_flags) & pg_sys::TTS_FLAG_SHOULDFREE != 0 {
+            pg_sys::ExecClearTuple(slot);
+        }
+        let count = (*(*slot).tts_tupleDescriptor).natts;
+        (*slot).tts_flags &= !(pg_sys::TTS_FLAG_EMPTY as u16);
+        (*slot).tts_nvalid = count as i16;
+        count as usize
     }
 }

@@ -1,14 +1,18 @@
 //! As many groups as fit in memory, with their baselines.
 
-use super::groups::Groups;
+#![forbid(unsafe_code)]
+
+use bytemuck::cast_slice;
+
 use super::layout::{Layout, Score};
-use super::records::Codec;
+use super::spool::Spool;
+use crate::pg::groups::Groups;
 use crate::pg::guard::allow_cancel;
 use crate::pg::memory::{Buffer, Memory, Scratch};
+use crate::pg::row::{Row, RowType};
 use crate::pg::settings;
-use crate::pg::slot::{Columns, ColumnsMut};
 use crate::spill::bag::{self, Bag, Store};
-use crate::spill::tape::{Readers, Tape, TapeReader};
+use crate::spill::tape::Readers;
 use crate::stats::{Fit, Method, Moments, Rules, Selector};
 
 /// Half of `work_mem` is for groups. The rest is shared by rows, values for medians, and finding those medians.
@@ -46,13 +50,19 @@ pub struct Batch<'m> {
 }
 
 impl<'m> Batch<'m> {
-    pub fn new(memory: Memory<'m>, layout: &Layout, budget: usize, readers: Readers) -> Self {
+    pub fn new(
+        memory: Memory<'m>,
+        layout: &Layout,
+        row_type: &'m RowType<'m>,
+        budget: usize,
+        readers: Readers,
+    ) -> Self {
         let scores = layout.scores.iter().map(|&score| match score.method {
             Method::Standard => (score, Summaries::Moments(Buffer::new_in(memory))),
             Method::Modified => (score, Summaries::Bags(Buffer::new_in(memory))),
         });
         Self {
-            groups: Groups::new(memory, layout),
+            groups: Groups::new(memory, row_type, &layout.keys),
             bytes_per_group: bytes_per_group(layout),
             budget,
             scores: memory.collect(scores),
@@ -81,17 +91,16 @@ impl<'m> Batch<'m> {
     }
 
     #[inline(always)]
-    pub fn find(&self, row: Columns) -> Option<u32> {
+    pub fn find(&self, row: &Row) -> Option<u32> {
         self.groups.find(row)
     }
 
     /// Adds a row's values to its group, which it returns; `None` if that is a new group and there is no room.
     #[inline(always)]
-    pub fn take_in(&mut self, row: Columns) -> Option<u32> {
+    pub fn take_in(&mut self, row: &Row) -> Option<u32> {
         let group = self.find(row).or_else(|| self.add_group(row))?;
         for (score, summaries) in &mut self.scores {
-            // SAFETY: `input` is the column's type.
-            let x = unsafe { score.input.read(row.get(score.column)) };
+            let x = row.number(score.column);
             match summaries {
                 Summaries::Moments(moments) => moments[group as usize].push(x),
                 Summaries::Bags(bags) => bags[group as usize].push(&mut self.store, x),
@@ -115,15 +124,13 @@ impl<'m> Batch<'m> {
 
     /// A row's score, by its index among the scores.
     #[inline(always)]
-    pub fn score(&self, group: u32, index: usize, rules: &Rules, row: Columns) -> Option<f64> {
-        let score = &self.scores[index].0;
-        // SAFETY: `input` is the column's type.
-        let x = unsafe { score.input.read(row.get(score.column)) };
+    pub fn score(&self, group: u32, index: usize, rules: &Rules, row: &Row) -> Option<f64> {
+        let x = row.number(self.scores[index].0.column);
         self.fits[group as usize * self.scores.len() + index].score(x, rules)
     }
 
     #[cold]
-    fn add_group(&mut self, row: Columns) -> Option<u32> {
+    fn add_group(&mut self, row: &Row) -> Option<u32> {
         if self.len() * self.bytes_per_group + self.groups.copied_bytes() > self.budget {
             return None;
         }
@@ -138,88 +145,57 @@ impl<'m> Batch<'m> {
     }
 }
 
-/// What it takes to put a batch's groups on a tape for another process, or to read them from one.
-pub struct Exchange<'a, 'm> {
-    pub batch: &'a mut Batch<'m>,
-    pub codec: &'a mut Codec<'m>,
-    pub row: ColumnsMut<'a>,
-    pub scratch: Scratch<'m>,
-}
-
-impl<'m> Exchange<'_, 'm> {
-    pub fn write_summaries(&mut self) -> Tape<'m> {
-        let mut packed = Buffer::new_in(self.batch.memory);
-        self.write(|batch, group, tape| {
-            for (_, summaries) in &mut batch.scores {
+/// Passing groups from one process to another. Each goes as its key, with words that describe it.
+impl Batch<'_> {
+    pub fn write_summaries(&mut self, spool: &mut Spool) {
+        let mut words = Buffer::new_in(self.memory);
+        for group in 0..self.len() {
+            allow_cancel();
+            words.clear();
+            for (_, summaries) in &mut self.scores {
+                // Each summary follows its length.
+                let start = words.len();
+                words.push(0);
                 match summaries {
-                    Summaries::Moments(moments) => tape.push(moments[group]),
-                    Summaries::Bags(bags) => {
-                        packed.clear();
-                        bags[group].pack(&mut batch.store, &mut packed);
-                        tape.push(packed.len() as u64);
-                        tape.extend(&packed);
-                    }
+                    Summaries::Moments(moments) => words.extend_from_slice(cast_slice(&[moments[group]])),
+                    Summaries::Bags(bags) => bags[group].pack(&mut self.store, &mut words),
                 }
+                words[start] = (words.len() - start - 1) as u64;
             }
-        })
+            spool.push_with_words(self.groups.key(group), &words);
+        }
     }
 
     /// `None` if the groups do not fit.
-    pub fn merge_summaries(&mut self, tape: &Tape) -> Option<()> {
-        self.read(tape, Batch::add_group, |batch, group, reader| {
-            for (_, summaries) in &mut batch.scores {
+    pub fn merge_summaries(&mut self, spool: &mut Spool, scratch: Scratch) -> Option<()> {
+        while let Some((key, mut words)) = spool.next_with_words() {
+            let group = scratch.run(|| self.find(key).or_else(|| self.add_group(key)))? as usize;
+            for (_, summaries) in &mut self.scores {
+                let (summary, rest) = words[1..].split_at(words[0] as usize);
                 match summaries {
-                    Summaries::Moments(moments) => moments[group].merge(reader.read(tape)),
-                    Summaries::Bags(bags) => {
-                        let length: u64 = reader.read(tape);
-                        bags[group].merge_packed(&mut batch.store, reader.take(tape, length as usize));
-                    }
+                    Summaries::Moments(moments) => moments[group].merge(cast_slice(summary)[0]),
+                    Summaries::Bags(bags) => _ = bags[group].merge_packed(&mut self.store, summary),
                 }
+                words = rest;
             }
-        })
+        }
+        Some(())
     }
 
-    pub fn write_fits(&mut self) -> Tape<'m> {
-        let width = self.batch.scores.len();
-        self.write(|batch, group, tape| batch.fits[group * width..][..width].iter().for_each(|&fit| tape.push(fit)))
+    pub fn write_fits(&mut self, spool: &mut Spool) {
+        for (group, fits) in self.fits.chunks(self.scores.len()).enumerate() {
+            allow_cancel();
+            spool.push_with_words(self.groups.key(group), cast_slice(fits));
+        }
     }
 
     /// Takes the fits of all groups from the process that merged them.
-    pub fn read_fits(&mut self, tape: &Tape) {
-        let width = self.batch.scores.len();
-        self.read(
-            tape,
-            |batch, key| Some(batch.groups.add(key)),
-            |batch, group, reader| {
-                batch.fits.resize(batch.groups.len() * width, Fit::default());
-                batch.fits[group * width..][..width].fill_with(|| reader.read(tape));
-            },
-        );
-    }
-
-    fn write(&mut self, mut write_rest: impl FnMut(&mut Batch, usize, &mut Tape)) -> Tape<'m> {
-        let mut tape = Tape::new(self.batch.memory, spool_budget(), Readers::WholeQuery);
-        for group in 0..self.batch.len() {
-            allow_cancel();
-            self.batch.groups.load_key(group, &mut self.row);
-            self.codec.write(&mut tape, 0, self.row.view());
-            write_rest(self.batch, group, &mut tape);
+    pub fn read_fits(&mut self, spool: &mut Spool, scratch: Scratch) {
+        let width = self.scores.len();
+        while let Some((key, words)) = spool.next_with_words() {
+            let group = scratch.run(|| self.find(key).unwrap_or_else(|| self.groups.add(key))) as usize;
+            self.fits.resize(self.groups.len() * width, Fit::default());
+            self.fits[group * width..][..width].copy_from_slice(cast_slice(words));
         }
-        tape
-    }
-
-    fn read(
-        &mut self,
-        tape: &Tape,
-        add_group: impl Fn(&mut Batch<'m>, Columns) -> Option<u32>,
-        mut read_rest: impl FnMut(&mut Batch, usize, &mut TapeReader),
-    ) -> Option<()> {
-        let mut reader = TapeReader::new(self.batch.memory);
-        while self.codec.read(tape, &mut reader, &mut self.row).is_some() {
-            let (batch, key) = (&mut *self.batch, self.row.view());
-            let group = self.scratch.run(|| batch.find(key).or_else(|| add_group(batch, key)))?;
-            read_rest(self.batch, group as usize, &mut reader);
-        }
-        Some(())
     }
 }

@@ -5,18 +5,16 @@
 
 mod batch;
 mod explain;
-mod groups;
 mod layout;
 mod node;
 mod paths;
 mod plan;
 mod query;
-mod records;
 mod run;
 mod setup;
 mod sieve;
-mod sorter;
-mod team;
+mod spool;
+mod volatility;
 
 use std::ffi::CStr;
 

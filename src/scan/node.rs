@@ -5,14 +5,14 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, CustomScan, CustomScanState, EState, NodeTag, ParallelContext, TupleTableSlot};
 
-use super::run::Run;
+use super::run::{Notice, Run};
 use super::setup::Setup;
-use super::team::Team;
 use super::{NAME, explain};
+use crate::pg::executor::Projection;
 use crate::pg::guard::entry;
 use crate::pg::memory::{Memory, OwnedMemory};
 use crate::pg::nodes::{self, Static};
-use crate::pg::slot::ColumnsMut;
+use crate::pg::team::Team;
 use crate::spill::shared_files;
 
 pub static PLAN_METHODS: Static<pg_sys::CustomScanMethods> =
@@ -48,14 +48,24 @@ struct Node {
 
 struct State<'m> {
     setup: Setup<'m>,
+    projection: Projection<'m>,
     run: Option<Run<'m>>,
-    /// Holds the run, and is reset when that ends.
+    /// Holds the run, and is reset only once that has ended.
     run_memory: OwnedMemory<'m>,
-    team: Option<Team>,
+    team: Option<Team<Notice>>,
+}
+
+impl State<'_> {
+    fn end_run(&mut self) {
+        if let Some(run) = self.run.take() {
+            run.end();
+            self.run_memory.reset();
+        }
+    }
 }
 
 /// # Safety
-/// `node` must be one of ours that has begun.
+/// `node` must be one of ours that has begun and not ended.
 unsafe fn state<'a>(node: *mut CustomScanState) -> &'a mut State<'a> {
     // SAFETY: as promised.
     unsafe { &mut *(*node.cast::<Node>()).state.cast() }
@@ -72,27 +82,28 @@ unsafe extern "C-unwind" fn begin(node: *mut CustomScanState, executor: *mut ESt
     // SAFETY: the node came from `create` and its plan from our path. The state ends with the query's memory.
     entry(|| unsafe {
         explain::prepare((*node).ss.ps.plan.cast());
-        let setup = Setup::new(node, executor, flags);
-        let run_memory = OwnedMemory::new(setup.memory, c"zscore scan");
-        (*node.cast::<Node>()).state =
-            std::ptr::from_mut(setup.memory.keep(State { setup, run: None, run_memory, team: None })).cast();
+        let memory = Memory::new((*executor).es_query_cxt);
+        let setup = Setup::new(memory, node, executor, flags);
+        let projection = Projection::new(memory, node.cast(), setup.row_type);
+        let run_memory = OwnedMemory::new(memory, c"zscore scan");
+        let state = memory.keep(State { setup, projection, run: None, run_memory, team: None });
+        (*node.cast::<Node>()).state = std::ptr::from_mut(state).cast();
     });
 }
 
+/// The result points into a row that stays until the node is next called, which is what the executor expects.
 unsafe extern "C-unwind" fn next_row(node: *mut CustomScanState) -> *mut TupleTableSlot {
-    // SAFETY: the node has begun, and a run that finds a row sets all of the scan tuple.
     entry(
         #[inline(always)]
-        || unsafe {
-            let State { setup, run, run_memory, team } = state(node);
-            let mut scanned = setup.scan_tuple();
-            let (mut row, mut scores) = scanned.split_at(setup.layout.columns.len());
+        || {
+            // SAFETY: the node has begun.
+            let State { setup, projection, run, run_memory, team } = unsafe { state(node) };
             let run = match run {
                 Some(run) => run,
-                None => start(run, run_memory.get(), setup, *team, &mut row),
+                None => start(run, run_memory.get(), setup, team.as_mut()),
             };
-            match run.next(setup, &mut row, &mut scores) {
-                Some(()) => setup.result(scanned.view()),
+            match run.next(setup) {
+                Some((row, scores)) => projection.project(row, scores),
                 None => null_mut(),
             }
         },
@@ -103,34 +114,30 @@ unsafe extern "C-unwind" fn next_row(node: *mut CustomScanState) -> *mut TupleTa
 fn start<'a, 'm>(
     run: &'a mut Option<Run<'m>>,
     memory: Memory<'m>,
-    setup: &Setup,
-    team: Option<Team>,
-    row: &mut ColumnsMut,
+    setup: &mut Setup<'m>,
+    team: Option<&mut Team<Notice>>,
 ) -> &'a mut Run<'m> {
-    let run = run.insert(Run::new(memory, setup, team));
-    run.start(setup, team, row);
+    let run = run.insert(Run::new(memory, setup, team.is_some()));
+    run.start(setup, team);
     run
-}
-
-/// Ends the current run, if there is one.
-unsafe fn stop<'a>(node: *mut CustomScanState) -> &'a Setup<'a> {
-    // SAFETY: the node has begun.
-    let state = unsafe { state(node) };
-    if let Some(run) = state.run.take() {
-        run.end();
-        state.run_memory.reset();
-    }
-    &state.setup
 }
 
 unsafe extern "C-unwind" fn rescan(node: *mut CustomScanState) {
     // SAFETY: the node has begun.
-    entry(|| unsafe { stop(node) }.rescan_children());
+    let state = unsafe { state(node) };
+    entry(|| {
+        state.end_run();
+        state.setup.rescan_children();
+    });
 }
 
 unsafe extern "C-unwind" fn end(node: *mut CustomScanState) {
-    // SAFETY: the node has begun, and is not run again.
-    entry(|| unsafe { stop(node).end_children() });
+    // SAFETY: the node has begun, and its state is neither used again nor dropped.
+    entry(|| unsafe {
+        let state = state(node);
+        state.end_run();
+        std::ptr::read(&state.setup).end_children();
+    });
 }
 
 unsafe extern "C-unwind" fn describe(
@@ -147,7 +154,7 @@ unsafe extern "C-unwind" fn describe(
 
 unsafe extern "C-unwind" fn shared_size(_node: *mut CustomScanState, parallel: *mut ParallelContext) -> usize {
     // SAFETY: the context is live.
-    Team::shared_size(unsafe { (*parallel).nworkers } as usize)
+    Team::<Notice>::shared_size(unsafe { (*parallel).nworkers } as usize)
 }
 
 unsafe extern "C-unwind" fn create_team(

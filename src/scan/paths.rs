@@ -127,7 +127,7 @@ impl Builder {
             };
             let mut layout = Layout { is_presorted: true, ..self.scores.layout.clone() };
             match self.scores.columns.iter().map(place).collect::<Option<Vec<_>>>() {
-                Some(places) => layout.columns.iter_mut().zip(places).for_each(|(column, place)| column.source = place),
+                Some(places) => layout.columns = places,
                 None => source = self.projected(source),
             }
             let mut path = self.costed(&*source, 1.0);

@@ -7,8 +7,8 @@ use pgrx::pg_sys::{self, CustomPath, List, NodeTag, Path, Plan, PlannerInfo, Rel
 use super::layout::Layout;
 use super::query::Scores;
 use super::{NAME, node};
-use crate::pg::guard;
 use crate::pg::nodes::{self, Static, items};
+use crate::pg::{guard, varlena};
 
 static METHODS: Static<pg_sys::CustomPathMethods> = Static(pg_sys::CustomPathMethods {
     CustomName: NAME.as_ptr(),
@@ -59,6 +59,23 @@ impl Payload {
     }
 }
 
+impl Layout {
+    /// As one constant, which survives the copying of cached plans and the journey to workers.
+    fn to_list(&self) -> *mut List {
+        let json = varlena::datum(&serde_json::to_vec(self).expect("plain data"));
+        // SAFETY: the datum is a bytea.
+        unsafe { nodes::list([pg_sys::makeConst(pg_sys::BYTEAOID, -1, pg_sys::Oid::INVALID, -1, json, false, false)]) }
+    }
+
+    /// # Safety
+    /// `list` must be a copy of what [`to_list`](Self::to_list) returned.
+    pub unsafe fn from_list(list: *mut List) -> Self {
+        // SAFETY: as promised.
+        let json = unsafe { items::<pg_sys::Const>(list).next().map(|json| varlena::contents((*json).constvalue)) };
+        json.and_then(|json| serde_json::from_slice(json).ok()).expect("the planner's layout")
+    }
+}
+
 unsafe extern "C-unwind" fn make_plan(
     root: *mut PlannerInfo,
     _relation: *mut RelOptInfo,
@@ -77,7 +94,6 @@ unsafe extern "C-unwind" fn make_plan(
             .map(|(number, expression)| pg_sys::makeTargetEntry(expression, number, null_mut(), false));
         let mut plan = pg_sys::CustomScan {
             flags: (*path).flags,
-            custom_plans: children,
             custom_exprs: options,
             custom_private: layout.to_list(),
             custom_scan_tlist: nodes::list(scanned),
@@ -86,6 +102,10 @@ unsafe extern "C-unwind" fn make_plan(
         };
         plan.scan.plan.type_ = NodeTag::T_CustomScan;
         plan.scan.plan.targetlist = target_list;
+        // Not in `custom_plans`, because Citus looks only in these two for a scan that needs its subplans run.
+        let mut children = items::<Plan>(children);
+        plan.scan.plan.lefttree = children.next().unwrap_or_default();
+        plan.scan.plan.righttree = children.next().unwrap_or_default();
         nodes::allocate(plan).cast()
     })
 }
@@ -102,7 +122,7 @@ unsafe fn skip_projection(root: *mut PlannerInfo, child: *mut Plan, layout: &mut
         });
         let stored = pg_sys::build_physical_tlist(root, pg_sys::find_base_rel(root, scan.scanrelid as i32));
         if let (Some(numbers), false) = (numbers.collect::<Option<Vec<_>>>(), stored.is_null()) {
-            layout.columns.iter_mut().zip(numbers).for_each(|(column, number)| column.source = number as usize - 1);
+            layout.columns = numbers.into_iter().map(|number| number as usize - 1).collect();
             scan.plan.targetlist = stored;
         }
     }

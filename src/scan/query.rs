@@ -4,11 +4,13 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, List, Node, NodeTag, PathTarget, PlannerInfo, WindowClause, WindowFunc};
 
-use super::layout::{Column, Key, Layout, Score};
+use super::layout::{Layout, Score};
+use super::volatility::may_be_volatile;
 use crate::pg::call::{self, EntryPoint};
 use crate::pg::guard;
 use crate::pg::input::Input;
 use crate::pg::nodes::{self, items};
+use crate::pg::row::Key;
 use crate::pg::window_api::FrameClause;
 use crate::stats::Method;
 use crate::window;
@@ -63,7 +65,7 @@ impl Scores {
                 scores.layout.keys.push(clause.hashable.then_some(key)?);
             }
             // A volatile expression could tell the two nodes apart by the order in which it sees rows.
-            let is_volatile = pg_sys::contain_volatile_functions(output.exprs.cast());
+            let is_volatile = may_be_volatile(root, output.exprs.cast());
             (!is_volatile && scores.columns.iter().all(|&column| can_be_column(column))).then_some(scores)
         }
     }
@@ -81,12 +83,10 @@ impl Scores {
         // SAFETY: both are expressions.
         let known = self.columns.iter().position(|&column| unsafe { pg_sys::equal(column.cast(), expression.cast()) });
         known.unwrap_or_else(|| {
-            let mut column = Column { source: self.columns.len(), length: 0, by_value: false };
-            // SAFETY: a catalog lookup.
-            unsafe { pg_sys::get_typlenbyval(pg_sys::exprType(expression), &mut column.length, &mut column.by_value) };
+            let column = self.columns.len();
             self.layout.columns.push(column);
             self.columns.push(expression);
-            column.source
+            column
         })
     }
 
@@ -105,13 +105,12 @@ impl Scores {
                     || pg_sys::contain_agg_clause(option)
                     || pg_sys::contain_subplans(option)
             };
-            if arguments.clone().any(varies) {
+            if arguments.clone().any(varies) || Input::of(pg_sys::exprType(x)).is_none() {
                 return None;
             }
-            let (input, column) = (Input::of(pg_sys::exprType(x))?, self.add_column(x));
+            let column = self.add_column(x);
             self.layout.scores.push(Score {
                 column,
-                input,
                 method,
                 function: function.winfnoid.into(),
                 options: self.options.len(),

@@ -1,16 +1,20 @@
 //! One execution of the node: fit the groups, alone or with a team, then hand out scored rows.
 
-use super::batch::{self, Batch, Exchange};
+#![forbid(unsafe_code)]
+
+use bytemuck::{NoUninit, Zeroable};
+
+use super::batch::{self, Batch};
 use super::layout::Flag;
-use super::records::Codec;
 use super::setup::Setup;
-use super::sorter::Sorter;
-use super::team::{Notice, Team};
-use crate::pg::datum::{as_float, float_datum};
+use super::spool::{Spool, SpoolHandle};
 use crate::pg::error::{Code, Report};
+use crate::pg::executor::Child;
 use crate::pg::memory::{Buffer, Memory, Scratch};
-use crate::pg::slot::{ColumnsMut, Slot};
-use crate::spill::tape::{Readers, Tape, TapeReader};
+use crate::pg::row::Row;
+use crate::pg::sorter::{SortedRows, Sorter};
+use crate::pg::team::{Member, Team};
+use crate::spill::tape::Readers;
 use crate::stats::Rules;
 
 /// Where the rows to score come from.
@@ -21,126 +25,166 @@ enum Supply {
     Nowhere,
 }
 
-/// Rows that come group by group, and the one that is next.
-enum Sorted {
-    ByChild(Option<Slot>),
-    BySorter(Sorter),
+/// Rows that come group by group. The current one has yet to be taken in.
+enum Sorted<'m> {
+    ByChild,
+    BySorter(SortedRows<'m>),
 }
 
-impl Sorted {
-    /// Loads the next row, if there is one, without moving past it.
+impl<'m> Sorted<'m> {
     #[inline]
-    fn peek(&self, setup: &Setup, row: &mut ColumnsMut) -> bool {
+    fn current<'a>(&'a self, child: &'a Child<'m>) -> Option<&'a Row<'m>> {
         match self {
-            Self::ByChild(next) => next.map(|next| setup.load(next, row)).is_some(),
-            Self::BySorter(sorter) => sorter.current().map(|next| row.copy_from(next)).is_some(),
+            Self::ByChild => child.current(),
+            Self::BySorter(rows) => rows.current(),
         }
     }
 
     #[inline]
-    fn advance(&mut self, setup: &Setup) {
+    fn advance(&mut self, child: &mut Child) {
         match self {
-            Self::ByChild(next) => *next = setup.next_of(0),
-            Self::BySorter(sorter) => sorter.advance(),
+            Self::ByChild => _ = child.next(),
+            Self::BySorter(rows) => rows.advance(),
         }
+    }
+}
+
+/// What one process of a parallel plan tells the others.
+#[derive(Clone, Copy, NoUninit, Zeroable)]
+#[repr(C)]
+pub struct Notice {
+    spool: SpoolHandle,
+    has_too_many_groups: bool,
+    padding: [u8; 7],
+}
+
+impl Notice {
+    /// No spool means that the groups did not fit.
+    fn new(spool: Option<&mut Spool>) -> Self {
+        let has_too_many_groups = spool.is_none();
+        Self { spool: spool.map(Spool::share).unwrap_or_default(), has_too_many_groups, padding: [0; 7] }
+    }
+
+    fn spool(self) -> Option<SpoolHandle> {
+        (!self.has_too_many_groups).then_some(self.spool)
     }
 }
 
 pub struct Run<'m> {
+    memory: Memory<'m>,
     supply: Supply,
     batch: Batch<'m>,
     rules: Buffer<'m, Rules>,
-    codec: Codec<'m>,
-    spool: Tape<'m>,
-    reader: TapeReader<'m>,
+    spool: Spool<'m>,
     /// The rows of later groups, when they are taken one at a time.
-    sorted: Option<Sorted>,
+    sorted: Option<Sorted<'m>>,
+    /// Those of the current row.
+    scores: Buffer<'m, Option<f64>>,
     scratch: Scratch<'m>,
     pub groups: usize,
     pub has_overflowed: bool,
-    memory: Memory<'m>,
 }
 
 impl<'m> Run<'m> {
-    pub fn new(memory: Memory<'m>, setup: &Setup, team: Option<Team>) -> Self {
+    pub fn new(memory: Memory<'m>, setup: &Setup<'m>, is_parallel: bool) -> Self {
         let layout = setup.layout;
         let budget = if layout.is_presorted { 0 } else { batch::group_budget() };
-        let readers = if team.is_some() { Readers::WholeQuery } else { Readers::ThisProcess };
+        let readers = if is_parallel { Readers::WholeQuery } else { Readers::ThisProcess };
         Self {
+            memory,
             supply: Supply::Nowhere,
-            batch: Batch::new(memory, layout, budget, readers),
+            batch: Batch::new(memory, layout, setup.row_type, budget, readers),
             rules: Buffer::new_in(memory),
-            codec: Codec::new(memory, layout.columns.iter().copied()),
-            spool: Tape::new(memory, batch::spool_budget(), readers),
-            reader: TapeReader::new(memory),
+            spool: Spool::new(memory, setup.row_type, batch::spool_budget(), readers),
             sorted: None,
+            scores: memory.collect(layout.scores.iter().map(|_| None)),
             scratch: Scratch::new(memory),
             groups: 0,
             has_overflowed: false,
-            memory,
         }
     }
 
-    /// Unless the child is sorted, reads it to its end and fits the groups. `row` is working space.
-    pub fn start(&mut self, setup: &Setup, team: Option<Team>, row: &mut ColumnsMut) {
+    /// Unless the child is sorted, reads it to its end and fits the groups.
+    pub fn start(&mut self, setup: &mut Setup<'m>, team: Option<&mut Team<Notice>>) {
         if setup.layout.is_presorted {
-            (self.supply, self.sorted) = (Supply::Spool, Some(Sorted::ByChild(setup.next_of(0))));
+            setup.first_scan.next();
+            self.supply = Supply::Spool;
+            self.sorted = Some(Sorted::ByChild);
             return;
         }
-        if team.is_some_and(|team| !team.join()) {
-            return;
-        }
-        let mut all_fit = self.first_pass(setup, row);
-        match team {
-            Some(team) => all_fit = self.fit_together(setup, team, all_fit, row),
+        let mut member = match team.map(Team::join) {
+            Some(None) => return,
+            joined => joined.flatten(),
+        };
+        let mut all_fit = self.first_pass(setup);
+        match &mut member {
+            Some(member) => all_fit = self.fit_together(setup, member, all_fit),
             None if all_fit => self.fit(setup),
             None => {}
         }
         if !all_fit {
-            self.sort(setup, team, row);
+            self.sort(setup, member.as_mut());
         } else if self.batch.len() > 0 {
             self.supply = if setup.scans_twice() { Supply::SecondScan } else { Supply::Spool };
             self.groups = self.batch.len();
         }
-        team.inspect(|team| team.leave());
+        if let Some(member) = member {
+            member.leave();
+        }
     }
 
-    /// Loads the next row that is wanted, and its scores.
+    /// The next row that is wanted, and its scores.
     #[inline(always)]
-    pub fn next(&mut self, setup: &Setup, row: &mut ColumnsMut, scores: &mut ColumnsMut) -> Option<()> {
+    pub fn next<'a>(&'a mut self, setup: &'a mut Setup<'m>) -> Option<(&'a Row<'m>, &'a [Option<f64>])> {
         let sieve = &setup.layout.sieve;
         loop {
-            self.score_next(setup, row, scores)?;
-            let flags = |flag: &Flag| scores.view().get(flag.score).is_some_and(|z| flag.threshold.flags(as_float(z)));
+            self.score_next(setup)?;
+            let flags = |flag: &Flag| self.scores[flag.score].is_some_and(|z| flag.threshold.flags(z));
             if sieve.is_empty() || sieve.iter().any(flags) {
-                return Some(());
+                break;
             }
         }
+        let row = match self.supply {
+            Supply::Spool => self.spool.current(),
+            _ => setup.second_scan.as_ref()?.current(),
+        };
+        Some((row?, &self.scores))
     }
 
-    pub fn end(mut self) {
-        if let Some(Sorted::BySorter(sorter)) = self.sorted.take() {
-            sorter.end();
+    pub fn end(self) {
+        if let Some(Sorted::BySorter(rows)) = self.sorted {
+            rows.end();
         }
     }
 
     #[inline(always)]
-    fn score_next(&mut self, setup: &Setup, row: &mut ColumnsMut, scores: &mut ColumnsMut) -> Option<()> {
-        let known_group = match self.supply {
-            Supply::Spool => Some(self.read_spool(row).or_else(|| self.next_group(setup, row))?),
-            Supply::SecondScan if setup.fetch(1, row) => None,
-            _ => {
-                self.supply = Supply::Nowhere;
-                return None;
+    fn score_next(&mut self, setup: &mut Setup<'m>) -> Option<()> {
+        let (known_group, row) = match self.supply {
+            Supply::Spool => {
+                let (group, row) = match self.spool.next() {
+                    Some(next) => next,
+                    None => {
+                        let group = self.next_group(setup)?;
+                        (group, self.spool.current()?)
+                    }
+                };
+                (Some(group), row)
             }
+            Supply::SecondScan => {
+                let Some(row) = setup.second_scan.as_mut()?.next() else {
+                    self.supply = Supply::Nowhere;
+                    return None;
+                };
+                (None, row)
+            }
+            Supply::Nowhere => return None,
         };
-        let row = row.view();
         self.scratch.run(
             #[inline(always)]
             || {
                 let group = known_group.or_else(|| self.batch.find(row)).unwrap_or_else(|| rows_changed());
-                for (index, rules) in self.rules.iter().enumerate() {
-                    scores.set(index, self.batch.score(group, index, rules, row).map(float_datum));
+                for (index, (score, rules)) in self.scores.iter_mut().zip(&self.rules).enumerate() {
+                    *score = self.batch.score(group, index, rules, row);
                 }
             },
         );
@@ -148,22 +192,22 @@ impl<'m> Run<'m> {
     }
 
     /// Returns whether all groups fitted.
-    fn first_pass(&mut self, setup: &Setup, row: &mut ColumnsMut) -> bool {
+    fn first_pass(&mut self, setup: &mut Setup) -> bool {
         let keeps_rows = !setup.scans_twice();
-        while setup.fetch(0, row) {
+        while let Some(row) = setup.first_scan.next() {
             let group = self.scratch.run(
                 #[inline(always)]
                 || {
-                    let group = self.batch.take_in(row.view());
+                    let group = self.batch.take_in(row);
                     if keeps_rows {
-                        self.codec.write(&mut self.spool, group.unwrap_or_default(), row.view());
+                        self.spool.push(group.unwrap_or_default(), row);
                     }
                     group
                 },
             );
             if group.is_none() {
                 if keeps_rows {
-                    self.spool_rest(setup, 0, row);
+                    self.spool_rest(&mut setup.first_scan);
                 }
                 return false;
             }
@@ -171,15 +215,10 @@ impl<'m> Run<'m> {
         true
     }
 
-    fn spool_rest(&mut self, setup: &Setup, child: usize, row: &mut ColumnsMut) {
-        while setup.fetch(child, row) {
-            self.scratch.run(|| self.codec.write(&mut self.spool, 0, row.view()));
+    fn spool_rest(&mut self, child: &mut Child) {
+        while let Some(row) = child.next() {
+            self.scratch.run(|| self.spool.push(0, row));
         }
-    }
-
-    #[inline(always)]
-    fn read_spool(&mut self, row: &mut ColumnsMut) -> Option<u32> {
-        self.codec.read(&self.spool, &mut self.reader, row)
     }
 
     /// Like the window functions, it finds fault with an option only if there is a row to score.
@@ -195,89 +234,78 @@ impl<'m> Run<'m> {
     }
 
     /// One member merges everyone's groups and fits them. Returns whether there was room.
-    fn fit_together(&mut self, setup: &Setup, team: Team, own_fit: bool, row: &mut ColumnsMut) -> bool {
+    fn fit_together(&mut self, setup: &Setup<'m>, member: &mut Member<Notice>, own_fit: bool) -> bool {
         let memory = self.memory;
-        let mut summaries = own_fit.then(|| self.exchange(row).write_summaries());
-        team.post(notice(summaries.as_mut()));
+        let open = |handle| Spool::open(memory, setup.row_type, handle);
+        let new_spool = || Spool::new(memory, setup.row_type, batch::spool_budget(), Readers::WholeQuery);
 
-        let mut fits = None;
-        if team.meet() {
-            let mut exchange = self.exchange(row);
-            let mut merge = |other: Notice| exchange.merge_summaries(&Tape::open(memory, other.tape)).is_some();
-            if own_fit && team.others().all(|other| !other.has_too_many_groups && merge(other)) {
-                self.fit(setup);
-                fits = Some(self.exchange(row).write_fits());
-            }
-            team.post_verdict(notice(fits.as_mut()));
+        let mut summaries = own_fit.then(new_spool);
+        if let Some(summaries) = &mut summaries {
+            self.batch.write_summaries(summaries);
         }
-        team.meet();
-
-        let verdict = team.verdict();
-        if !verdict.has_too_many_groups && fits.is_none() {
-            self.exchange(row).read_fits(&Tape::open(memory, verdict.tape));
+        let mut fits = None;
+        let verdict = member.confer(Notice::new(summaries.as_mut()), |others| {
+            let merge = |other: Notice| self.batch.merge_summaries(&mut open(other.spool()?), self.scratch);
+            if own_fit && others.into_iter().try_for_each(merge).is_some() {
+                self.fit(setup);
+                self.batch.write_fits(fits.insert(new_spool()));
+            }
+            Notice::new(fits.as_mut())
+        });
+        if let (Some(handle), None) = (verdict.spool(), &fits) {
+            self.batch.read_fits(&mut open(handle), self.scratch);
             self.load_rules(setup);
         }
-        // A tape is deleted when its writer drops it, so all must have finished reading.
-        team.meet();
-        !verdict.has_too_many_groups
-    }
-
-    fn exchange<'a>(&'a mut self, row: &'a mut ColumnsMut) -> Exchange<'a, 'm> {
-        Exchange { batch: &mut self.batch, codec: &mut self.codec, row: row.reborrow(), scratch: self.scratch }
+        // A spool is deleted when its writer drops it, so all must have finished reading.
+        member.wait_for_all();
+        verdict.spool().is_some()
     }
 
     /// One member sorts everyone's rows, to score them a group at a time.
-    fn sort(&mut self, setup: &Setup, team: Option<Team>, row: &mut ColumnsMut) {
-        let memory = self.memory;
+    fn sort(&mut self, setup: &mut Setup<'m>, member: Option<&mut Member<Notice>>) {
         self.has_overflowed = true;
-        self.batch = Batch::new(memory, setup.layout, 0, Readers::ThisProcess);
-        if setup.scans_twice() {
-            self.spool_rest(setup, 1, row);
+        self.batch = Batch::new(self.memory, setup.layout, setup.row_type, 0, Readers::ThisProcess);
+        if let Some(second_scan) = &mut setup.second_scan {
+            self.spool_rest(second_scan);
         }
-        if let Some(team) = team {
-            team.post(notice(Some(&mut self.spool)));
-        }
-        if team.is_none_or(Team::meet) {
-            let mut sorter = setup.sorter(memory);
-            let others = team.into_iter().flat_map(Team::others).map(|other| Tape::open(memory, other.tape));
-            let own =
-                std::mem::replace(&mut self.spool, Tape::new(memory, batch::spool_budget(), Readers::ThisProcess));
-            for tape in others.chain([own]) {
-                while self.codec.read(&tape, &mut self.reader, row).is_some() {
-                    self.scratch.run(|| sorter.push(row.view()));
-                }
-                self.reader.rewind();
-            }
-            sorter.sort();
-            (self.supply, self.sorted) = (Supply::Spool, Some(Sorted::BySorter(sorter)));
-        }
-        team.map(Team::meet);
+        let Some(member) = member else { return self.sort_spools(setup, Vec::new()) };
+        member.confer(Notice::new(Some(&mut self.spool)), |others| {
+            self.sort_spools(setup, others);
+            Notice::zeroed()
+        });
     }
 
-    /// Spools and fits the next of the sorted groups, and reads its first row.
+    fn sort_spools(&mut self, setup: &Setup<'m>, others: Vec<Notice>) {
+        let memory = self.memory;
+        let mut sorter = Sorter::new(memory, setup.row_type, &setup.layout.keys);
+        let empty = Spool::new(memory, setup.row_type, batch::spool_budget(), Readers::ThisProcess);
+        let own = std::mem::replace(&mut self.spool, empty);
+        let others = others.into_iter().map(|other| Spool::open(memory, setup.row_type, other.spool));
+        for mut spool in others.chain([own]) {
+            while let Some((_, row)) = spool.next() {
+                self.scratch.run(|| sorter.push(row));
+            }
+        }
+        self.supply = Supply::Spool;
+        self.sorted = Some(Sorted::BySorter(sorter.sort()));
+    }
+
+    /// Spools and fits the next of the sorted groups, moves to its first row, and returns its number in the batch.
     #[inline(never)]
-    fn next_group(&mut self, setup: &Setup, row: &mut ColumnsMut) -> Option<u32> {
+    fn next_group(&mut self, setup: &mut Setup<'m>) -> Option<u32> {
         let sorted = self.sorted.as_mut()?;
         self.batch.clear();
         self.spool.clear();
-        self.reader.rewind();
-        while sorted.peek(setup, row) {
-            let take_in =
-                || self.batch.take_in(row.view()).map(|group| self.codec.write(&mut self.spool, group, row.view()));
-            if self.scratch.run(take_in).is_none() {
+        while let Some(row) = sorted.current(&setup.first_scan) {
+            if self.scratch.run(|| self.batch.take_in(row).map(|group| self.spool.push(group, row))).is_none() {
                 break;
             }
-            sorted.advance(setup);
+            sorted.advance(&mut setup.first_scan);
         }
         self.fit(setup);
         self.groups += self.batch.len();
-        self.read_spool(row)
+        self.spool.next().map(|(group, _)| group)
     }
-}
-
-/// No tape means that the groups did not fit.
-fn notice(tape: Option<&mut Tape>) -> Notice {
-    Notice { has_too_many_groups: tape.is_none(), tape: tape.map(Tape::share).unwrap_or_default() }
 }
 
 #[cold]

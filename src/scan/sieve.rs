@@ -8,6 +8,7 @@ use pgrx::pg_sys::{self, CustomPath, Node, NodeTag, Path, PlannerInfo, RangeTblE
 
 use super::layout::Flag;
 use super::plan::Payload;
+use super::volatility::may_be_volatile;
 use crate::baseline::zscore_is_outlier;
 use crate::pg::datum::as_float;
 use crate::pg::nodes::{downcast, items};
@@ -46,8 +47,13 @@ unsafe fn add_sieves(relation: &RelOptInfo, subquery: &PlannerInfo) {
             let scan = downcast::<pg_sys::SubqueryScanPath, Path>(path, NodeTag::T_SubqueryScanPath);
             let Some(node) = scan.and_then(|scan| node_under(scan.subpath)) else { continue };
             let Some(mut payload) = Payload::of(node) else { continue };
-            // A volatile output can be left for after a sort, and must still run for every row.
-            if pg_sys::contain_volatile_functions(subquery.processed_tlist.cast()) {
+            let conditions = items::<pg_sys::RestrictInfo>(relation.baserestrictinfo);
+            let mut conditions = conditions.map(|condition| (*condition).clause.cast::<Node>());
+            // A volatile output can be left for after a sort, and a volatile condition can be tested before ours.
+            // Both must still run for every row.
+            if may_be_volatile(subquery, subquery.processed_tlist.cast())
+                || conditions.clone().any(|condition| may_be_volatile(subquery, condition))
+            {
                 return;
             }
             let score_of = |variable: &pg_sys::Var| {
@@ -55,8 +61,7 @@ unsafe fn add_sieves(relation: &RelOptInfo, subquery: &PlannerInfo) {
                 let mut scores = items::<Node>(payload.scanned).skip(payload.layout.columns.len());
                 scores.position(|score| pg_sys::equal(score.cast(), output.expr.cast()))
             };
-            let mut conditions = items::<pg_sys::RestrictInfo>(relation.baserestrictinfo);
-            if let Some(sieve) = conditions.find_map(|condition| flags((*condition).clause.cast(), &score_of)) {
+            if let Some(sieve) = conditions.find_map(|condition| flags(condition, &score_of)) {
                 payload.layout.sieve = sieve;
                 node.custom_private = payload.to_list();
             }

@@ -155,6 +155,74 @@ fn an_outer_filter_for_outliers_is_applied_early_where_that_changes_nothing() {
 }
 
 #[test]
+fn a_volatile_call_runs_as_often_as_without_the_node() {
+    let mut db = with_rows();
+    db.run("CREATE SEQUENCE s; UPDATE t SET x = 1e6 WHERE id = 700");
+    let query = |output: &str, tail: &str, filter: &str| {
+        format!(
+            "WITH drawn AS MATERIALIZED (SELECT n, nextval('s') FROM generate_series(1, 50) n)
+             SELECT id, n FROM (SELECT id, {output} AS n, zscore(x) OVER () z FROM t WHERE id <= 1000 {tail}) q
+             WHERE {filter} is_outlier(z)"
+        )
+    };
+    for tail in ["", "ORDER BY note"] {
+        for (output, filter, calls) in [
+            ("(SELECT nextval('s') WHERE id > 0)", "", "1000"),
+            ("(SELECT (SELECT nextval('s') WHERE o > 0) FROM generate_series(id, id) o)", "", "1000"),
+            ("CASE WHEN id = 5 THEN id IN (SELECT nextval('s') FROM generate_series(1, 5)) END", "", "5"),
+            ("CASE WHEN id = 5 THEN (SELECT nextval('s')) END", "", "1"),
+            ("(SELECT 1 FROM drawn WHERE n = id % 50 + 1 LIMIT 1)", "", "50"),
+            ("1", "nextval('s') IS NOT NULL AND", "1000"),
+        ] {
+            let sql = query(output, tail, filter);
+            assert!(!db.plan(&sql).contains("Early Filter"), "{sql}");
+            let [without, with] = ["off", "on"].map(|state| {
+                db.run(&format!("SET zscore.enable_scan = {state}; ALTER SEQUENCE s RESTART"));
+                let rows = db.rows(&sql);
+                assert_eq!(db.text("SELECT currval('s')"), calls, "{state}: {sql}");
+                rows
+            });
+            assert_eq!(with, without, "{sql}");
+        }
+    }
+    // The node's order of rows is not the window node's, and a volatile subquery would show that.
+    let numbered = "SELECT id, (SELECT nextval('s') WHERE id > 0), zscore(x) OVER (PARTITION BY g) FROM t";
+    assert!(!db.plan(numbered).contains(NODE));
+    let harmless = "SELECT * FROM (SELECT (SELECT id + 1), (SELECT max(g) FROM t), zscore(x) OVER () z FROM t) q
+                    WHERE is_outlier(z)";
+    assert_uses_node(&mut db, harmless, "Early Filter");
+}
+
+#[test]
+fn its_children_are_where_other_extensions_look_for_them() {
+    let plan = with_rows().text("EXPLAIN (FORMAT JSON) SELECT *, zscore(x) OVER () FROM t");
+    let plan: serde_json::Value = serde_json::from_str(&plan).unwrap();
+    let children = plan[0]["Plan"]["Plans"].as_array().unwrap();
+    let roles: Vec<_> = children.iter().map(|child| child["Parent Relationship"].as_str().unwrap()).collect();
+    assert_eq!(roles, ["Outer", "Inner"], "{plan}");
+}
+
+#[test]
+fn keys_and_values_of_derived_types_pass_the_type_checks() {
+    let mut db = with_rows();
+    db.run(
+        "CREATE DOMAIN amount AS numeric; CREATE DOMAIN code AS varchar(9); CREATE TYPE parity AS ENUM ('0', '1');
+         CREATE TYPE pair AS (a int, b text);
+         CREATE TABLE d AS SELECT id, x::amount, (id / 4)::text::code AS c, (id % 2)::text::parity AS e, id / 4 AS k
+                           FROM t WHERE id <= 8000;
+         SET work_mem = '256kB'",
+    );
+    for key in ["c", "k::oid::regclass", "int4range(0, k)", "ARRAY[c]", "(k, c)::pair", "ARRAY[(k, c)::pair]"] {
+        // Without statistics the planner expects few groups, so these are hashed and then sorted.
+        let sql =
+            format!("SELECT id, zscore(x) OVER (PARTITION BY key) FROM (SELECT *, {key} AS key FROM d OFFSET 0) s");
+        assert!(db.text(&format!("EXPLAIN ANALYZE {sql}")).contains("too many to hash"), "{sql}");
+        assert_same_without_node(&mut db, &sql);
+    }
+    assert_uses_node(&mut db, "SELECT id, zscore(x) OVER (PARTITION BY e) FROM d", "hashed");
+}
+
+#[test]
 fn only_rows_that_cannot_change_are_scanned_twice() {
     let mut db = with_rows();
     db.run("CREATE SEQUENCE s;

@@ -6,11 +6,10 @@ use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 use pgrx::pg_sys::{self, Datum, FmgrInfo, Oid};
 
-use super::layout::{Column, Layout};
-use crate::pg::guard::import;
-use crate::pg::memory::{Buffer, Memory, OwnedMemory};
-use crate::pg::slot::{Columns, ColumnsMut};
-use crate::pg::varlena;
+use super::guard::import;
+use super::memory::{Buffer, Memory, OwnedMemory};
+use super::row::{Key, Row, RowType};
+use super::varlena;
 
 import! {
     fn FunctionCall1Coll(function: *mut FmgrInfo, collation: Oid, value: Datum) -> Datum;
@@ -19,7 +18,6 @@ import! {
 
 struct KeyColumn {
     index: usize,
-    column: Column,
     comparison: Comparison,
 }
 
@@ -44,14 +42,18 @@ pub struct Groups<'m> {
     /// Holds the keys that are passed by reference.
     copies: OwnedMemory<'m>,
     copied_bytes: usize,
+    /// What [`key`](Self::key) last gave.
+    key_row: Row<'m>,
 }
 
 impl<'m> Groups<'m> {
-    pub fn new(memory: Memory<'m>, layout: &Layout) -> Self {
-        let keys = layout.keys.iter().map(|key| {
-            let column = layout.columns[key.column];
-            let comparison = Comparison::new(memory, key.equality.into(), key.collation.into(), column);
-            KeyColumn { index: key.column, column, comparison }
+    pub fn new(memory: Memory<'m>, row_type: &'m RowType<'m>, keys: &[Key]) -> Self {
+        let key_row = Row::new(memory, row_type);
+        let keys = keys.iter().map(|key| {
+            row_type.require_operator(key.column, key.equality.into());
+            let length = key_row.fields()[key.column].length();
+            let comparison = Comparison::new(memory, key.equality.into(), key.collation.into(), length);
+            KeyColumn { index: key.column, comparison }
         });
         Self {
             keys: memory.collect(keys),
@@ -59,6 +61,7 @@ impl<'m> Groups<'m> {
             values: Buffer::new_in(memory),
             copies: OwnedMemory::new(memory, c"zscore keys"),
             copied_bytes: 0,
+            key_row,
         }
     }
 
@@ -81,7 +84,7 @@ impl<'m> Groups<'m> {
 
     /// The group of a row. It may leave garbage in the current memory context.
     #[inline(always)]
-    pub fn find(&self, row: Columns) -> Option<u32> {
+    pub fn find(&self, row: &Row) -> Option<u32> {
         if self.keys.is_empty() {
             return (!self.table.is_empty()).then_some(0);
         }
@@ -89,8 +92,9 @@ impl<'m> Groups<'m> {
         let found = self.table.find(spread(hash), |&(other, group)| {
             let stored = &self.values[group as usize * self.keys.len()..];
             other == hash
-                && self.keys.iter().zip(stored).all(|(key, &stored)| match (row.get(key.index), stored) {
-                    (Some(value), Some(stored)) => key.comparison.equal(value, stored),
+                && self.keys.iter().zip(stored).all(|(key, &stored)| match (row.fields()[key.index].get(), stored) {
+                    // SAFETY: both are values of the key's column.
+                    (Some(value), Some(stored)) => unsafe { key.comparison.equal(value, stored) },
                     (value, stored) => value.is_none() && stored.is_none(),
                 })
         });
@@ -98,34 +102,39 @@ impl<'m> Groups<'m> {
     }
 
     /// Adds the group of a row that has none.
-    pub fn add(&mut self, row: Columns) -> u32 {
-        let (hash, group, memory) = (self.hash(row), self.len() as u32, self.copies.get());
+    pub fn add(&mut self, row: &Row) -> u32 {
+        let hash = self.hash(row);
+        let group = self.len() as u32;
         for key in &self.keys {
-            let copy = |value| {
-                // SAFETY: the row holds values of the layout's columns.
-                let bytes = unsafe { key.column.bytes(value) };
+            let field = &row.fields()[key.index];
+            let copy = field.referenced_bytes().map(|bytes| {
                 self.copied_bytes += bytes.len().next_power_of_two() + 16;
-                Datum::from(memory.collect(bytes.iter().copied()).leak().as_ptr())
-            };
-            self.values.push(if key.column.by_value { row.get(key.index) } else { row.get(key.index).map(copy) });
+                Datum::from(self.copies.get().collect(bytes.iter().copied()).leak().as_ptr())
+            });
+            self.values.push(copy.or(field.get()));
         }
         self.table.insert_unique(spread(hash), (hash, group), |&(hash, _)| spread(hash));
         group
     }
 
-    /// Makes `row` a group's key, with NULL in its other columns.
-    pub fn load_key(&self, group: usize, row: &mut ColumnsMut) {
-        row.nulls.fill(true);
-        for (key, &value) in self.keys.iter().zip(&self.values[group * self.keys.len()..]) {
-            row.set(key.index, value);
+    /// A group's key, with NULL in the other columns.
+    pub fn key(&mut self, group: usize) -> &Row<'m> {
+        let values = &self.values[group * self.keys.len()..][..self.keys.len()];
+        // SAFETY: the values came from these columns, and their copies stay while the row is lent.
+        let fields = unsafe { self.key_row.fields_mut() };
+        for (key, &value) in self.keys.iter().zip(values) {
+            fields[key.index].set(value);
         }
+        &self.key_row
     }
 
+    /// Every use of a row starts here, so this is where its type is checked.
     #[inline(always)]
-    fn hash(&self, row: Columns) -> u32 {
+    fn hash(&self, row: &Row) -> u32 {
+        row.assert_type(self.key_row.row_type());
         let mut hasher = FixedState::default().build_hasher();
         for key in &self.keys {
-            match (row.get(key.index), &key.comparison) {
+            match (row.fields()[key.index].get(), &key.comparison) {
                 (None, _) => hasher.write_u64(u64::MAX / 3),
                 (Some(value), Comparison::Bits(mask)) => hasher.write_u64(value.value() as u64 & mask),
                 // SAFETY: the value has the key's type, which is text.
@@ -147,7 +156,7 @@ fn spread(hash: u32) -> u64 {
 }
 
 impl Comparison {
-    fn new(memory: Memory, operator: Oid, collation: Oid, column: Column) -> Self {
+    fn new(memory: Memory, operator: Oid, collation: Oid, length: i16) -> Self {
         use pg_sys::{F_BOOLEQ, F_DATE_EQ, F_INT2EQ, F_INT4EQ, F_INT8EQ, F_TEXTEQ, F_TIMESTAMP_EQ, F_TIMESTAMPTZ_EQ};
         // SAFETY: catalog lookups. The functions' caches go in the same memory as their descriptions.
         memory.enter(|| unsafe {
@@ -159,7 +168,7 @@ impl Comparison {
             let equal = pg_sys::get_opcode(operator);
             match equal.into() {
                 F_BOOLEQ | F_INT2EQ | F_INT4EQ | F_INT8EQ | F_DATE_EQ | F_TIMESTAMP_EQ | F_TIMESTAMPTZ_EQ => {
-                    Self::Bits(u64::MAX >> (64 - 8 * column.length))
+                    Self::Bits(u64::MAX >> (64 - 8 * length))
                 }
                 F_TEXTEQ if collation != Oid::INVALID && pg_sys::get_collation_isdeterministic(collation) => {
                     Self::Bytes
@@ -173,9 +182,11 @@ impl Comparison {
         })
     }
 
+    /// # Safety
+    /// Both values must have the key's type.
     #[inline(always)]
-    fn equal(&self, left: Datum, right: Datum) -> bool {
-        // SAFETY: both values have the key's type.
+    unsafe fn equal(&self, left: Datum, right: Datum) -> bool {
+        // SAFETY: as promised.
         unsafe {
             match *self {
                 Self::Bits(mask) => (left.value() ^ right.value()) as u64 & mask == 0,

@@ -1,0 +1,232 @@
+//! What a custom scan needs of the executor: its children's rows, its expressions, and its own result.
+
+use std::ffi::c_int;
+use std::marker::PhantomData;
+
+use pgrx::pg_sys::{self, Datum, EState, ExprContext, ExprState, NodeTag, PlanState, ScanState, TupleTableSlot};
+
+use super::datum::float_datum;
+use super::guard::{guarded, import};
+use super::memory::{Buffer, Memory};
+use super::nodes::{self, items};
+use super::progress;
+use super::row::{self, Row, RowType};
+use super::slot;
+
+import! {
+    fn ExecInitNode(plan: *mut pg_sys::Plan, state: *mut EState, flags: c_int) -> *mut PlanState;
+    fn ExecReScan(node: *mut PlanState);
+    fn ExecEndNode(node: *mut PlanState);
+    fn MemoryContextReset(context: pg_sys::MemoryContext);
+}
+
+/// A plan node whose rows are read forwards.
+pub struct Child<'m> {
+    state: *mut PlanState,
+    /// Where each column of `row` stands in the node's own rows.
+    sources: &'m [usize],
+    /// How many of the node's columns have to be read.
+    width: usize,
+    row: Row<'m>,
+    has_row: bool,
+}
+
+impl<'m> Child<'m> {
+    /// Begins `plan`, and checks that the columns at `sources` make a row of `row_type`.
+    ///
+    /// # Safety
+    /// `plan` must be a child of a node that is beginning with `executor` and `flags`, in a query that lasts for `'m`.
+    pub unsafe fn begin(
+        memory: Memory<'m>,
+        plan: *mut pg_sys::Plan,
+        executor: *mut EState,
+        flags: c_int,
+        row_type: &'m RowType<'m>,
+        sources: &'m [usize],
+    ) -> Self {
+        assert_eq!(sources.len(), row_type.width());
+        let unneeded = (pg_sys::EXEC_FLAG_REWIND | pg_sys::EXEC_FLAG_BACKWARD | pg_sys::EXEC_FLAG_MARK) as c_int;
+        // SAFETY: as promised.
+        let state = unsafe { ExecInitNode(plan, executor, flags & !unneeded) };
+        for (column, &source) in sources.iter().enumerate() {
+            // SAFETY: a node that has begun describes its rows.
+            let attribute = unsafe { row::attribute(pg_sys::ExecGetResultType(state), source) };
+            row::require_type(attribute.atttypid, row_type.type_id(column));
+        }
+        let width = sources.iter().map(|source| source + 1).max().unwrap_or(0);
+        Self { state, sources, width, row: Row::new(memory, row_type), has_row: false }
+    }
+
+    /// For the parent to show to PostgreSQL.
+    pub fn state(&self) -> *mut PlanState {
+        self.state
+    }
+
+    /// Moves to the next row, if there is one.
+    #[inline(always)]
+    pub fn next(&mut self) -> Option<&Row<'m>> {
+        let state = self.state;
+        let width = self.width;
+        self.has_row = false;
+        progress::count_row();
+        // SAFETY: this is ExecProcNode. The types were checked, and the values stay until the node runs again.
+        unsafe {
+            if !(*state).chgParam.is_null() {
+                ExecReScan(state);
+            }
+            let code = (*state).ExecProcNode.expect("an initialized node");
+            // One guard serves both calls, as it costs about as much as either.
+            let fetched = guarded(|| {
+                let fetched = code(state);
+                if !slot::has_row(fetched) {
+                    return std::ptr::null_mut();
+                }
+                slot::deform(fetched, width);
+                fetched
+            });
+            let fetched = fetched.as_ref()?;
+            for (field, &source) in self.row.fields_mut().iter_mut().zip(self.sources) {
+                field.set((!*fetched.tts_isnull.add(source)).then_some(*fetched.tts_values.add(source)));
+            }
+        }
+        self.has_row = true;
+        Some(&self.row)
+    }
+
+    /// The row that [`next`](Self::next) last gave.
+    #[inline(always)]
+    pub fn current(&self) -> Option<&Row<'m>> {
+        self.has_row.then_some(&self.row)
+    }
+
+    /// Starts the rows again. The parent's ExecReScan has already passed on its changed parameters.
+    pub fn rescan(&mut self) {
+        self.has_row = false;
+        // SAFETY: the node has begun. One whose parameters changed rescans itself when it is next read.
+        unsafe {
+            if (*self.state).chgParam.is_null() {
+                ExecReScan(self.state);
+            }
+        }
+    }
+
+    pub fn end(self) {
+        // SAFETY: the node has begun, and this was the only way to run it.
+        unsafe { ExecEndNode(self.state) }
+    }
+}
+
+/// An expression that refers to no row.
+pub struct Expression<'m> {
+    state: *mut ExprState,
+    context: *mut ExprContext,
+    query: PhantomData<&'m ()>,
+}
+
+impl Expression<'_> {
+    /// # Safety
+    /// `expression` must be such an expression from the plan of `node`, whose query must outlast the result.
+    pub unsafe fn new(expression: *mut pg_sys::Expr, node: *mut PlanState) -> Self {
+        // SAFETY: as promised.
+        unsafe {
+            Self { state: pg_sys::ExecInitExpr(expression, node), context: (*node).ps_ExprContext, query: PhantomData }
+        }
+    }
+
+    /// `None` is NULL.
+    pub fn evaluate(&self) -> Option<Datum> {
+        let mut is_null = false;
+        // SAFETY: it needs no row.
+        let value = unsafe { evaluate(self.state, self.context, &mut is_null) };
+        (!is_null).then_some(value)
+    }
+}
+
+/// Computes the target list of a scan whose tuple is a row followed by `float8` columns.
+pub struct Projection<'m> {
+    node: *mut ScanState,
+    row_type: &'m RowType<'m>,
+    /// When the result needs no computing: each column's place in the scan tuple, or `None` for a NULL constant.
+    copies: Option<Buffer<'m, Option<usize>>>,
+}
+
+impl<'m> Projection<'m> {
+    /// # Safety
+    /// `node` must be a custom scan that is beginning, in a query that lasts for `'m`.
+    pub unsafe fn new(memory: Memory<'m>, node: *mut ScanState, row_type: &'m RowType<'m>) -> Self {
+        // SAFETY: as promised. A target list holds target entries.
+        unsafe {
+            let scanned = (*(*node).ss_ScanTupleSlot).tts_tupleDescriptor;
+            assert!(scanned == row_type.descriptor());
+            for index in row_type.width()..(*scanned).natts as usize {
+                row::require_type(pg_sys::FLOAT8OID, row::attribute(scanned, index).atttypid);
+            }
+            let copies = items::<pg_sys::TargetEntry>((*(*node).ps.plan).targetlist).map(|entry| {
+                if let Some(variable) = nodes::downcast::<pg_sys::Var, _>((*entry).expr, NodeTag::T_Var) {
+                    let source = variable.varattno as usize - 1;
+                    row::require_type(row::attribute(scanned, source).atttypid, variable.vartype);
+                    return Some(Some(source));
+                }
+                let constant = nodes::downcast::<pg_sys::Const, _>((*entry).expr, NodeTag::T_Const)?;
+                constant.constisnull.then_some(None)
+            });
+            let copies = copies.collect::<Option<Vec<_>>>().map(|copies| memory.collect(copies));
+            Self { node, row_type, copies }
+        }
+    }
+
+    /// The node's result, which points into `row`.
+    #[inline(always)]
+    pub fn project(&mut self, row: &Row, floats: &[Option<f64>]) -> *mut TupleTableSlot {
+        row.assert_type(self.row_type);
+        let fields = row.fields();
+        let scanned = |index: usize| match fields.get(index) {
+            Some(field) => field.get(),
+            None => floats[index - fields.len()].map(float_datum),
+        };
+        // SAFETY: a custom scan's slots are virtual, and `new` checked their types.
+        unsafe {
+            let Some(copies) = &self.copies else {
+                slot::fill((*self.node).ss_ScanTupleSlot, scanned);
+                return self.compute();
+            };
+            let result = (*self.node).ps.ps_ResultTupleSlot;
+            slot::fill(result, |index| copies[index].and_then(scanned));
+            result
+        }
+    }
+
+    /// # Safety
+    /// The scan tuple must be filled.
+    unsafe fn compute(&mut self) -> *mut TupleTableSlot {
+        // SAFETY: this is ExecScan's last step. A target list that is not just copies has a projection.
+        unsafe {
+            let context = (*self.node).ps.ps_ExprContext;
+            let projection = (*self.node).ps.ps_ProjInfo;
+            if !(*(*context).ecxt_per_tuple_memory).isReset || !(*(*context).ecxt_per_tuple_memory).firstchild.is_null()
+            {
+                MemoryContextReset((*context).ecxt_per_tuple_memory);
+            }
+            (*context).ecxt_scantuple = (*self.node).ss_ScanTupleSlot;
+            let result = (*projection).pi_state.resultslot;
+            slot::mark_filled(result);
+            // PostgreSQL 18 asserts that a projection has nowhere to put a result, and earlier versions write one.
+            let mut is_null = false;
+            let is_null = if cfg!(feature = "pg18") { std::ptr::null_mut() } else { &raw mut is_null };
+            evaluate(&raw mut (*projection).pi_state, context, is_null);
+            result
+        }
+    }
+}
+
+/// ExecEvalExprSwitchContext.
+///
+/// # Safety
+/// The expression must be ready to run in `context`.
+unsafe fn evaluate(expression: *mut ExprState, context: *mut ExprContext, is_null: *mut bool) -> Datum {
+    // SAFETY: as promised.
+    unsafe {
+        let code = (*expression).evalfunc.expect("a compiled expression");
+        Memory::new((*context).ecxt_per_tuple_memory).enter(|| guarded(|| code(expression, context, is_null)))
+    }
+}
