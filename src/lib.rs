@@ -3,6 +3,7 @@
 //! The SQL declarations are in `sql/`; `docs/architecture.md` explains how the modules fit together.
 
 mod baseline;
+mod entry_points;
 mod explore;
 mod monitor;
 mod pg;

@@ -1,54 +1,54 @@
 //! Scores of the elements of an array against each other.
 
-use pgrx::pg_sys::Datum;
-
-use crate::pg::array::Array;
+use crate::pg::array::{Array, FloatArray};
 use crate::pg::call::{Call, sql_functions};
-use crate::pg::datum::{Fields, float_datum};
 use crate::pg::error::Report;
 use crate::pg::input::Input;
-use crate::pg::memory::{Buffer, Scratch};
+use crate::pg::memory::Scratch;
 use crate::pg::{options, settings};
 use crate::spill::sequence::Sequence;
-use crate::stats::{Method, Rules};
+use crate::stats::{Method, Rules, Value};
 
 sql_functions!(
     /// `zscore(x[], population)`
-    fn zscore_array(call: Call) -> Option<Datum> {
-        score_array(call, Method::Standard, options::required("population", call.boolean(1)))
+    fn zscore_array(
+        call: &Call<'site>,
+        #[cache] scratch: &mut Option<Scratch<'site>>,
+        x: Option<Array<'call>>,
+        population: Option<bool>,
+    ) -> Option<FloatArray<'call>> {
+        score_array(call, scratch, x, Method::Standard, options::required("population", population))
     }
 
     /// `modified_zscore(x[])`
-    fn modified_zscore_array(call: Call) -> Option<Datum> {
-        score_array(call, Method::Modified, false)
+    fn modified_zscore_array(
+        call: &Call<'site>,
+        #[cache] scratch: &mut Option<Scratch<'site>>,
+        x: Option<Array<'call>>,
+    ) -> Option<FloatArray<'call>> {
+        score_array(call, scratch, x, Method::Modified, false)
     }
 );
 
-fn score_array(call: Call, method: Method, population: bool) -> Option<Datum> {
+fn score_array<'call, 'site>(
+    call: &Call<'site>,
+    scratch: &mut Option<Scratch<'site>>,
+    array: Option<Array<'call>>,
+    method: Method,
+    population: bool,
+) -> Option<FloatArray<'call>> {
     let unused = if method == Method::Standard { 2 } else { 1 };
-    if unused < call.argument_count() && call.datum(unused).is_some() {
+    if call.fields().skip(unused).any(|field| !field.is_null()) {
         Report::bad_argument(format!("too many arguments for the array form of {}", method.name()))
             .hint("min_rows and min_spread need the window form: unnest the array and add OVER ().")
             .raise();
     }
-    // SAFETY: the argument is an array.
-    let array = unsafe { Array::new(call.datum(0)?) };
-    let (input, memory) = (Input::require(array.element_type()), call.result_memory());
-    let scratch = *call.cached(|| Scratch::new(call.site_memory()));
-    let (mut values, mut count) = (Sequence::new(memory, method, settings::work_mem()), 0);
-    array.for_each(|element| {
-        // SAFETY: `input` is the type of the elements.
-        values.push(scratch.run(|| unsafe { input.read(element) }));
-        count += 1;
-    });
+    let array = array?;
+    Input::require(array.element_type());
+    let scratch = scratch.get_or_insert_with(|| Scratch::new(call.site_memory()));
+    let mut values = Sequence::new(call.result_memory(), method, settings::work_mem());
+    array.for_each(|element| values.push(scratch.run(|| element.get(|| "x".into())).unwrap_or(Value::NULL)));
 
     let fit = *values.fit().get(population);
-    let (mut scores, mut nulls) = (Buffer::with_capacity_in(count, memory), Buffer::with_capacity_in(count, memory));
-    for _ in 0..count {
-        let score = fit.score(values.next(), &Rules::default());
-        scores.push(float_datum(score.unwrap_or_default()));
-        nulls.push(score.is_none());
-    }
-    // SAFETY: there is one score for each element.
-    Some(unsafe { array.with_floats(&mut scores, &mut nulls) })
+    Some(array.with_floats(|| fit.score(values.next(), &Rules::default())))
 }

@@ -3,95 +3,111 @@
 //! Their plain state is a `bytea`, not `internal`, so that a distributed planner can ship it between
 //! servers. That also lets SQL pass in any bytes at all.
 
-use pgrx::pg_sys::{self, Datum};
-
 use super::stored::{Reader, Writer};
+use crate::pg::aggregate::{Internal, PlainState};
 use crate::pg::call::{Call, sql_functions};
-use crate::pg::datum::Fields;
 use crate::pg::error::{Code, Report};
 use crate::pg::memory::Memory;
-use crate::pg::varlena;
+use crate::pg::record::{Composite, ResultRow};
+use crate::pg::types::Bytea;
 use crate::pg::window_api::FrameClause;
 use crate::stats::{Method, Moments, Rows, SlidingMoments, Term, Value};
 
+type FrameState<'group, T> = Internal<'group, Frame<'group, T>>;
+
 sql_functions!(
     /// Adds a value to a plain state.
-    fn zscore_agg_step(call: Call) -> Option<Datum> {
-        let x = call.x(1);
-        update(call, |moments| moments.push(x))
+    fn zscore_agg_step(_call: &Call, state: PlainState<'call>, x: Option<Value>) -> PlainState<'call> {
+        update(state, |moments| moments.push(x.unwrap_or(Value::NULL)))
     }
 
     /// Adds a baseline to a plain state.
-    fn zscore_merge_step(call: Call) -> Option<Datum> {
-        let other = baseline_argument(call);
-        update(call, |moments| merge(moments, other))
+    fn zscore_merge_step(
+        call: &Call<'site>,
+        #[cache] reader: &mut Option<Reader<'site>>,
+        state: PlainState<'call>,
+        baseline: Option<Composite>,
+    ) -> PlainState<'call> {
+        let other = moments_of(call, reader, baseline);
+        update(state, |moments| merge(moments, other))
     }
 
     /// Joins two plain states.
-    fn zscore_agg_combine(call: Call) -> Option<Datum> {
-        let other = checked_state(call, 1);
-        checked_state(call, 0);
-        update(call, |moments| merge(moments, other))
+    fn zscore_agg_combine(_call: &Call, state: PlainState<'call>, other: Option<Bytea>) -> PlainState<'call> {
+        let other = checked_state(other);
+        checked_state(state.bytes());
+        update(state, |moments| merge(moments, other))
     }
 
     /// The baseline of a plain state.
-    fn zscore_agg_final(call: Call) -> Option<Datum> {
-        finish(call, checked_state(call, 0))
+    fn zscore_agg_final(
+        call: &'call Call<'site>,
+        #[cache] writer: &mut Option<Writer<'site>>,
+        state: Option<Bytea>,
+    ) -> ResultRow<'call> {
+        finish(call, writer, checked_state(state))
     }
 
     /// Adds a value to a sliding frame.
-    fn zscore_agg_enter(call: Call) -> Option<Datum> {
-        Frame::enter(call, call.x(1))
+    fn zscore_agg_enter(call: &Call, state: FrameState<'group, Value>, x: Option<Value>) -> FrameState<'group, Value> {
+        Frame::enter(call, state, x.unwrap_or(Value::NULL))
     }
 
     /// Drops the oldest value from a sliding frame.
-    fn zscore_agg_leave(call: Call) -> Option<Datum> {
-        Frame::<Value>::leave(call)
+    fn zscore_agg_leave(_call: &Call, state: FrameState<'group, Value>) -> FrameState<'group, Value> {
+        Frame::leave(state)
     }
 
     /// The baseline of a sliding frame of values.
-    fn zscore_agg_frame_final(call: Call) -> Option<Datum> {
-        Frame::<Value>::finish(call)
+    fn zscore_agg_frame_final(
+        call: &'call Call<'site>,
+        #[cache] writer: &mut Option<Writer<'site>>,
+        state: FrameState<'group, Value>,
+    ) -> ResultRow<'call> {
+        finish(call, writer, Frame::moments(state))
     }
 
     /// Adds a baseline to a sliding frame.
-    fn zscore_merge_enter(call: Call) -> Option<Datum> {
-        Frame::enter(call, baseline_argument(call))
+    fn zscore_merge_enter(
+        call: &Call<'site>,
+        #[cache] reader: &mut Option<Reader<'site>>,
+        state: FrameState<'group, Moments>,
+        baseline: Option<Composite>,
+    ) -> FrameState<'group, Moments> {
+        Frame::enter(call, state, moments_of(call, reader, baseline))
     }
 
     /// Drops the oldest baseline from a sliding frame.
-    fn zscore_merge_leave(call: Call) -> Option<Datum> {
-        Frame::<Moments>::leave(call)
+    fn zscore_merge_leave(_call: &Call, state: FrameState<'group, Moments>) -> FrameState<'group, Moments> {
+        Frame::leave(state)
     }
 
     /// The merged baseline of a sliding frame of baselines.
-    fn zscore_merge_frame_final(call: Call) -> Option<Datum> {
-        Frame::<Moments>::finish(call)
+    fn zscore_merge_frame_final(
+        call: &'call Call<'site>,
+        #[cache] writer: &mut Option<Writer<'site>>,
+        state: FrameState<'group, Moments>,
+    ) -> ResultRow<'call> {
+        finish(call, writer, Frame::moments(state))
     }
 );
 
-#[inline]
-fn update(call: Call, change: impl FnOnce(&mut Moments)) -> Option<Datum> {
-    if let Some(state) = call.datum(0).filter(|_| call.is_in_aggregate()) {
-        let state = state.cast_mut_ptr::<pg_sys::varlena>();
-        // SAFETY: the state is the aggregate's own copy, its size is checked, and any bytes are `Moments`.
-        unsafe {
-            if pgrx::varatt_is_4b_u(state) && pgrx::varsize_4b(state) == pg_sys::VARHDRSZ + size_of::<Moments>() {
-                let stored = state.byte_add(pg_sys::VARHDRSZ).cast::<Moments>();
-                let mut moments = stored.read_unaligned();
-                change(&mut moments);
-                stored.write_unaligned(moments);
-                return Some(state.into());
-            }
-        }
+#[inline(always)]
+fn update(mut state: PlainState<'_>, change: impl FnOnce(&mut Moments)) -> PlainState<'_> {
+    if let Some(stored) = state.bytes_mut().filter(|stored| stored.len() == size_of::<Moments>()) {
+        let mut moments = bytemuck::pod_read_unaligned(stored);
+        change(&mut moments);
+        stored.copy_from_slice(bytemuck::bytes_of(&moments));
+    } else {
+        let mut moments = checked_state(state.bytes());
+        change(&mut moments);
+        state.replace(bytemuck::bytes_of(&moments));
     }
-    let mut moments = checked_state(call, 0);
-    change(&mut moments);
-    Some(varlena::datum(bytemuck::bytes_of(&moments)))
+    state
 }
 
-fn checked_state(call: Call, index: usize) -> Moments {
-    let Some(bytes) = call.bytes(index) else { return Moments::default() };
+fn checked_state(state: Option<Bytea>) -> Moments {
+    let Some(bytes) = state.as_deref() else { return Moments::default() };
     bytemuck::try_pod_read_unaligned(bytes).ok().filter(Moments::is_valid).unwrap_or_else(|| {
         Report::new(Code::ERRCODE_INVALID_BINARY_REPRESENTATION, "state is not a valid state of zscore_agg")
             .hint("Call the aggregate rather than its support functions.")
@@ -106,8 +122,8 @@ fn merge(moments: &mut Moments, other: Moments) {
     moments.merge(other);
 }
 
-fn baseline_argument(call: Call) -> Moments {
-    let baseline = call.cached(|| Reader::new(call, 1)).read(call);
+fn moments_of<'site>(call: &Call<'site>, reader: &mut Option<Reader<'site>>, baseline: Option<Composite>) -> Moments {
+    let baseline = reader.get_or_insert_default().read(call, baseline);
     if baseline.method == Method::Modified && baseline.count > 0 {
         Report::bad_argument("a modified_zscore baseline cannot be merged")
             .detail("Medians do not merge: those of the parts do not determine that of the whole.")
@@ -118,51 +134,50 @@ fn baseline_argument(call: Call) -> Moments {
 }
 
 #[inline]
-fn finish(call: Call, moments: Moments) -> Option<Datum> {
-    Some(call.cached(|| Writer::new(call, Method::Standard)).write(&moments.fit(false)))
+fn finish<'call, 'site>(
+    call: &'call Call<'site>,
+    writer: &mut Option<Writer<'site>>,
+    moments: Moments,
+) -> ResultRow<'call> {
+    writer.get_or_insert_with(|| Writer::new(call, Method::Standard)).write(call, &moments.fit(false))
 }
 
 /// The state for a sliding frame. The executor removes rows in the order in which it added them.
-struct Frame<T: Term> {
-    rows: Rows<Memory<'static>, T>,
+struct Frame<'group, T: Term> {
+    rows: Rows<Memory<'group>, T>,
     start: u64,
     /// No row will leave, so none has to be kept.
     only_grows: bool,
-    moments: SlidingMoments<Memory<'static>>,
+    moments: SlidingMoments<Memory<'group>>,
 }
 
-impl<T: Term + 'static> Frame<T> {
+impl<'group, T: Term> Frame<'group, T> {
     #[inline]
-    fn enter(call: Call, term: T) -> Option<Datum> {
-        let new = |memory: Memory<'static>| {
+    fn enter(call: &Call, mut state: FrameState<'group, T>, term: T) -> FrameState<'group, T> {
+        let frame = state.get_or_insert_with(call, |memory| {
             let memory = memory.for_frame();
             let only_grows = FrameClause::of_aggregate(call).is_some_and(FrameClause::starts_at_first_row);
             Self { rows: Rows::new(memory), start: 0, only_grows, moments: SlidingMoments::new(memory) }
-        };
-        // SAFETY: each aggregate is declared with the three functions for one `T`.
-        let frame = unsafe { call.state_or_new(new) };
+        });
         frame.rows.push(term);
         if frame.only_grows {
             frame.moments.slide(0..frame.rows.end(), &frame.rows);
             frame.rows.release_before(frame.rows.end());
         }
-        Some(std::ptr::from_mut(frame).into())
+        state
     }
 
     #[inline]
-    fn leave(call: Call) -> Option<Datum> {
-        // SAFETY: as in `enter`.
-        let frame = unsafe { call.state::<Self>(0) }?;
-        frame.start += 1;
-        frame.rows.release_before(frame.start);
-        call.datum(0)
+    fn leave(mut state: FrameState<'group, T>) -> FrameState<'group, T> {
+        if let Some(frame) = state.get() {
+            frame.start += 1;
+            frame.rows.release_before(frame.start);
+        }
+        state
     }
 
     #[inline]
-    fn finish(call: Call) -> Option<Datum> {
-        // SAFETY: as in `enter`.
-        let frame = unsafe { call.state::<Self>(0) };
-        let moments = frame.map(|frame| frame.moments.slide(frame.start..frame.rows.end(), &frame.rows));
-        finish(call, moments.unwrap_or_default())
+    fn moments(mut state: FrameState<'group, T>) -> Moments {
+        state.get().map(|frame| frame.moments.slide(frame.start..frame.rows.end(), &frame.rows)).unwrap_or_default()
     }
 }

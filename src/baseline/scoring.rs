@@ -1,72 +1,122 @@
 //! Scores, bounds and clipping against a stored baseline or known parameters.
-//!
-//! `x` is rounded to float8 first. The center was too, so a constant numeric column still scores 0.
 
-use pgrx::pg_sys::{Datum, FLOAT8OID};
-
-use super::stored::Reader;
+use super::stored::{Baseline, Reader};
 use crate::pg::call::{Call, sql_functions};
-use crate::pg::datum::{Fields, float_datum};
-use crate::pg::error::Report;
+use crate::pg::error::{Code, Report};
 use crate::pg::input::Input;
-use crate::pg::record::{RowTemplate, RowType};
+use crate::pg::record::{Composite, ResultRow, RowTemplate, RowType};
 use crate::pg::{options, text};
-use crate::stats::{Fit, Rules};
+use crate::stats::{Fit, Rules, Value};
+
+/// A stored center has been rounded to float8. A score that this could move by more, or by a larger share, is refused.
+const MOST_ROUNDING_ERROR: f64 = 1e-6;
+/// Digits of `x` beyond float8 that move a score by less than this are dropped, so that 0.1 scores 0 against 0.1.
+const NEGLIGIBLE_SCORE: f64 = 1e-10;
+/// From here on, float8 cannot tell neighbouring integers apart.
+const FIRST_INEXACT_INTEGER: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
 sql_functions!(
     /// `zscore(x, mean, stddev)`
-    fn zscore_known(call: Call) -> Option<Datum> {
-        let stddev = call.float(2).map(|stddev| options::non_negative("stddev", Some(stddev)));
-        let mean = call.float(1)?;
+    fn zscore_known(_call: &Call, x: Option<Value>, mean: Option<f64>, stddev: Option<f64>) -> Option<f64> {
+        let stddev = stddev.map(|stddev| options::non_negative("stddev", Some(stddev)));
+        let mean = mean?;
         if !mean.is_finite() {
             Report::bad_argument(format!("mean must be finite, but is {}", text::float(mean)))
                 .hint("Unlike avg(), zscore_agg() leaves NaN and Infinity out.")
                 .raise();
         }
-        Fit::known(u64::MAX, mean, stddev?).score(call.x(0).rounded()?.into(), &Rules::default()).map(float_datum)
+        Fit::known(u64::MAX, mean, stddev?).score(significant_part(x?, stddev?), &Rules::default())
     }
 
     /// `zscore(x, baseline, min_rows, min_spread)`
-    fn zscore_against_baseline(call: Call) -> Option<Datum> {
-        let (rules, (x, fit)) = (rules_from(call, 2), x_and_baseline(call));
-        fit.score(x?.into(), &rules).map(float_datum)
+    fn zscore_against_baseline(
+        call: &Call<'site>,
+        #[cache] reader: &mut Option<Reader<'site>>,
+        x: Option<Value>,
+        baseline: Option<Composite>,
+        min_rows: Option<i64>,
+        min_spread: Option<f64>,
+    ) -> Option<f64> {
+        let rules = options::rules(Some(false), min_rows, min_spread);
+        let baseline = reader.get_or_insert_default().read(call, baseline);
+        let spread = baseline.spread.max(rules.min_spread);
+        let score = baseline.fit().score(significant_part(x?, spread), &rules)?;
+        // Half of this is the most that rounding can have moved the center.
+        let resolution = baseline.center.abs() * f64::EPSILON;
+        if resolution > MOST_ROUNDING_ERROR * spread && x?.is_finite() {
+            check_rounding(call, baseline, spread, x?);
+        }
+        Some(score)
     }
 
     /// `zscore_clip(x, baseline, threshold, min_rows, min_spread)`
-    fn zscore_clip(call: Call) -> Option<Datum> {
-        let threshold = options::non_negative("threshold", call.float(2));
-        let (rules, (x, fit)) = (rules_from(call, 3), x_and_baseline(call));
-        fit.clip(x?, threshold, &rules).map(float_datum)
+    fn zscore_clip(
+        call: &Call<'site>,
+        #[cache] reader: &mut Option<Reader<'site>>,
+        x: Option<Value>,
+        baseline: Option<Composite>,
+        threshold: Option<f64>,
+        min_rows: Option<i64>,
+        min_spread: Option<f64>,
+    ) -> Option<f64> {
+        let threshold = options::non_negative("threshold", threshold);
+        let rules = options::rules(Some(false), min_rows, min_spread);
+        let fit = reader.get_or_insert_default().read(call, baseline).fit();
+        fit.clip(x?.hi, threshold, &rules)
     }
 
     /// `zscore_bounds(baseline, threshold, min_rows, min_spread)`
-    fn zscore_bounds(call: Call) -> Option<Datum> {
-        let (reader, row_type, template) = call.cached(|| {
-            let (row_type, zero) = (RowType::of_result(call, [FLOAT8OID; 2]), Some(float_datum(0.0)));
-            // SAFETY: both fields are float8, and the row lasts as long as the template.
-            let template = call.site_memory().enter(|| unsafe { RowTemplate::new(row_type.form([zero; 2])) });
-            (Reader::new(call, 0), row_type, template)
+    fn zscore_bounds(
+        call: &'call Call<'site>,
+        #[cache] cache: &mut Option<(Reader<'site>, RowType<'site>, RowTemplate<'site, 2>)>,
+        baseline: Option<Composite>,
+        threshold: Option<f64>,
+        min_rows: Option<i64>,
+        min_spread: Option<f64>,
+    ) -> ResultRow<'call> {
+        let (reader, row_type, template) = cache.get_or_insert_with(|| {
+            let row_type = RowType::of_result(call);
+            (Reader::default(), row_type, RowTemplate::new(call, row_type, [&0.0, &0.0]))
         });
-        let threshold = options::non_negative("threshold", call.float(1));
-        let bounds = reader.read(call).fit().bounds(threshold, &rules_from(call, 2));
-        // SAFETY: both fields are float8.
-        Some(unsafe {
-            bounds.map_or_else(
-                || row_type.form([None; 2]),
-                |(low, high)| template.ending_in([low, high].map(f64::to_bits)),
-            )
-        })
+        let threshold = options::non_negative("threshold", threshold);
+        let rules = options::rules(Some(false), min_rows, min_spread);
+        match reader.read(call, baseline).fit().bounds(threshold, &rules) {
+            Some((low, high)) => template.ending_in(call, [low, high].map(f64::to_bits)),
+            None => row_type.form(call, [&None::<f64>; 2]),
+        }
     }
 );
 
+/// With no spread, a decimal is taken to equal the float8 nearest to it, as its center was. A long integer is not.
 #[inline]
-fn rules_from(call: Call, first: usize) -> Rules {
-    options::rules(Some(false), call.integer(first), call.float(first + 1))
+fn significant_part(x: Value, spread: f64) -> Value {
+    let matters =
+        if spread > 0.0 { x.lo.abs() > NEGLIGIBLE_SCORE * spread } else { x.hi.abs() >= FIRST_INEXACT_INTEGER };
+    if matters { x } else { x.hi.into() }
 }
 
-#[inline]
-fn x_and_baseline(call: Call) -> (Option<f64>, Fit) {
-    let (input, reader) = call.cached(|| (Input::require(call.argument_type(0)), Reader::new(call, 1)));
-    // SAFETY: `input` is the type of the first argument.
-    (unsafe { input.read(call.datum(0)) }.rounded(), reader.read(call).fit())
+/// Refuses a score that depends on digits of the center which the baseline could not store.
+#[cold]
+fn check_rounding(call: &Call, baseline: &Baseline, spread: f64, x: Value) {
+    let center = baseline.center.abs();
+    let rounding = (center - center.next_down()).max(center.next_up().min(f64::MAX) - center) / 2.0;
+    let distance = x.minus(baseline.center.into()).abs();
+    let is_sure = if spread > 0.0 {
+        rounding <= MOST_ROUNDING_ERROR * spread.max(distance)
+    } else {
+        // The values were all equal, and only a float is sure to have been stored whole.
+        let is_float = matches!(Input::of(call.argument_types()[0]), Some(Input::Real | Input::Double));
+        is_float || center < FIRST_INEXACT_INTEGER || distance > rounding
+    };
+    if !is_sure {
+        Report::new(Code::ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "the baseline's center is too coarse to score x against")
+            .detail(format!(
+                "As double precision, center {} may be off by {}, and the spread is {}.",
+                text::float(baseline.center),
+                text::rounded(rounding),
+                text::rounded(spread)
+            ))
+            .hint("Subtract a constant from the values first, set min_spread, or score with OVER ().")
+            .raise();
+    }
 }

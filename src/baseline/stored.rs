@@ -1,15 +1,14 @@
 //! The `zscore_baseline` composite.
 
-use pgrx::pg_sys::{self, Datum, Oid};
-
 use crate::pg::call::Call;
-use crate::pg::datum::{Fields, as_float, as_integer, float_datum};
 use crate::pg::error::{Code, Report};
-use crate::pg::record::{RowTemplate, RowType};
-use crate::pg::{options, text, varlena};
+use crate::pg::record::{Composite, ResultRow, RowTemplate, RowType};
+use crate::pg::types::Text;
+use crate::pg::{options, text};
 use crate::stats::{Fit, Method};
 
-const FIELDS: [Oid; 4] = [pg_sys::TEXTOID, pg_sys::INT8OID, pg_sys::FLOAT8OID, pg_sys::FLOAT8OID];
+/// Room for a baseline as it is stored, with either method's name.
+const STORED_BYTES: usize = 80;
 
 /// A baseline whose fields make sense together. Those that are NULL for want of values are 0.
 #[derive(Clone, Copy)]
@@ -63,64 +62,63 @@ impl Baseline {
 }
 
 /// Reads the baseline argument of one call site.
-pub struct Reader {
-    index: usize,
-    row_type: RowType<4>,
+pub struct Reader<'site> {
+    row_type: Option<RowType<'site>>,
     /// The last baseline and its stored bytes. Most queries score every row against the same one.
     last: Baseline,
-    last_bytes: [u8; 80],
+    last_bytes: [u8; STORED_BYTES],
     last_len: usize,
 }
 
-impl Reader {
-    pub fn new(call: Call, index: usize) -> Self {
-        let row_type = RowType::of_argument(call, index, FIELDS);
-        Self { index, row_type, last: Baseline::EMPTY, last_bytes: [0; 80], last_len: 0 }
+impl Default for Reader<'_> {
+    fn default() -> Self {
+        Self { row_type: None, last: Baseline::EMPTY, last_bytes: [0; STORED_BYTES], last_len: 0 }
     }
+}
 
+impl<'site> Reader<'site> {
     /// A NULL baseline is read as an empty one.
     #[inline]
-    pub fn read(&mut self, call: Call) -> &Baseline {
-        let (Some(row), Some(bytes)) = (call.datum(self.index), call.bytes(self.index)) else {
-            return &Baseline::EMPTY;
-        };
+    pub fn read(&mut self, call: &Call<'site>, row: Option<Composite>) -> &Baseline {
+        let Some(row) = row else { return &Baseline::EMPTY };
+        let bytes = row.bytes();
         if bytes != &self.last_bytes[..self.last_len] {
-            self.decode(row, bytes);
+            self.decode(call, row, bytes);
         }
         &self.last
     }
 
-    fn decode(&mut self, row: Datum, bytes: &[u8]) {
-        // SAFETY: the argument has this row type, whose first field is text.
-        self.last = unsafe {
-            let [method, count, center, spread] = self.row_type.fields(row);
-            let method = method.map(|method| varlena::contents(method));
-            Baseline::checked(method, count.map(as_integer), center.map(as_float), spread.map(as_float))
-        };
-        self.last_len = if bytes.len() <= self.last_bytes.len() { bytes.len() } else { 0 };
+    fn decode(&mut self, call: &Call<'site>, row: Composite, bytes: &[u8]) {
+        let row_type = self.row_type.get_or_insert_with(|| RowType::of_value(row, call.site_memory()));
+        let [method, count, center, spread] = row_type.fields(row);
+        let name = |field: &'static str| move || format!("the baseline's {field}");
+        self.last = Baseline::checked(
+            method.get::<Text>(name("method")).as_deref(),
+            count.get(name("n")),
+            center.get(name("center")),
+            spread.get(name("spread")),
+        );
+        self.last_len = if bytes.len() <= STORED_BYTES { bytes.len() } else { 0 };
         self.last_bytes[..self.last_len].copy_from_slice(&bytes[..self.last_len]);
     }
 }
 
 /// Makes the baselines that one call site returns.
-pub struct Writer {
-    row_type: RowType<4>,
-    method: Datum,
-    template: RowTemplate,
+pub struct Writer<'site> {
+    row_type: RowType<'site>,
+    method: Method,
+    template: RowTemplate<'site, 3>,
 }
 
-impl Writer {
-    pub fn new(call: Call, method: Method) -> Self {
-        let row_type = RowType::of_result(call, FIELDS);
-        // SAFETY: the fields are those of FIELDS, and what is made here lasts as long as the writer.
-        call.site_memory().enter(|| unsafe {
-            let (method, zero) = (varlena::datum(method.name().as_bytes()), Some(Datum::null()));
-            Self { row_type, method, template: RowTemplate::new(row_type.form([Some(method), zero, zero, zero])) }
-        })
+impl<'site> Writer<'site> {
+    #[cold]
+    pub fn new(call: &Call<'site>, method: Method) -> Self {
+        let row_type = RowType::of_result(call);
+        Self { row_type, method, template: RowTemplate::new(call, row_type, [&method.name(), &0i64, &0.0, &0.0]) }
     }
 
     #[inline]
-    pub fn write(&self, fit: &Fit) -> Datum {
+    pub fn write<'call>(&self, call: &'call Call<'site>, fit: &Fit) -> ResultRow<'call> {
         let (center, spread) = (fit.center(), fit.spread());
         let is_in_range = [center, spread].into_iter().flatten().all(f64::is_finite);
         let (true, Ok(count)) = (is_in_range, i64::try_from(fit.count())) else {
@@ -128,18 +126,9 @@ impl Writer {
                 .hint("Scale the values first; a score does not depend on their unit.")
                 .raise()
         };
-        if let (Some(center), Some(spread)) = (center, spread) {
-            // SAFETY: those are the last three of FIELDS.
-            return unsafe { self.template.ending_in([count as u64, center.to_bits(), spread.to_bits()]) };
-        }
-        // SAFETY: the fields are those of FIELDS.
-        unsafe {
-            self.row_type.form([
-                Some(self.method),
-                Some(count.into()),
-                center.map(float_datum),
-                spread.map(float_datum),
-            ])
+        match center.zip(spread) {
+            Some((center, spread)) => self.template.ending_in(call, [count as u64, center.to_bits(), spread.to_bits()]),
+            None => self.row_type.form(call, [&self.method.name(), &count, &center, &spread]),
         }
     }
 }

@@ -1,11 +1,8 @@
 //! `zscore_outliers`, `zscore_assert` and `zscore_sweep`: reports that are one query each.
 
-use pgrx::pg_sys::{Datum, FLOAT8OID, INT8OID, JSONBOID, TEXTOID};
-
 use super::request::{MAX_COLUMNS, Request, Scoring, flag_test};
 use crate::pg::arguments::Arguments;
-use crate::pg::call::{Call, sql_functions};
-use crate::pg::datum::{Fields, float_datum};
+use crate::pg::call::Call;
 use crate::pg::error::{Code, Report};
 use crate::pg::query::Parameters;
 use crate::pg::record::ResultSet;
@@ -17,98 +14,98 @@ const MAX_THRESHOLDS: usize = 100;
 /// How many rows a failed assertion lists.
 const LISTED_ROWS: usize = 10;
 
-sql_functions!(
-    /// `zscore_outliers(source, columns, ...)`
-    fn zscore_outliers(call: Call) -> Option<Datum> {
-        let mut arguments = Arguments::new(call);
-        let source = Source::open(call, arguments.datum());
-        let names = arguments.texts("columns", MAX_COLUMNS);
-        let flagged = Flagged::new(&source, &Request::read(&source, &mut arguments), names);
+/// `zscore_outliers(source, columns, ...)`
+pub fn outliers<'call>(call: &'call Call) -> ResultSet<'call> {
+    let arguments = Arguments::of_call(call);
+    let source = Source::of_argument(call, &arguments);
+    let names = arguments.list("columns", MAX_COLUMNS);
+    let flagged = Flagged::new(&source, &Request::read(&source, &arguments), names);
 
-        let result = ResultSet::new(call, [JSONBOID, TEXTOID, FLOAT8OID, JSONBOID, JSONBOID]);
-        let Flagged { row_key, worst_column, worst_score, scores, row_data, rest, .. } = &flagged;
-        let sql = format!("SELECT {row_key}, {worst_column}, {worst_score}, {scores}, {row_data} {rest}");
-        // SAFETY: the query's columns have the types that the result was made with.
-        flagged.parameters.for_each(&sql, |row| unsafe { result.push(std::array::from_fn(|index| row.datum(index))) });
-        None
+    let mut result = ResultSet::new(call);
+    let Flagged { row_key, worst_column, worst_score, scores, row_data, rest, .. } = &flagged;
+    let sql = format!("SELECT {row_key}, {worst_column}, {worst_score}, {scores}, {row_data} {rest}");
+    source.read(&sql, &flagged.parameters, |row| {
+        let [row_key, worst_column, worst_score, scores, row_data] = std::array::from_fn(|index| row.field(index));
+        result.push([&row_key, &worst_column, &worst_score, &scores, &row_data]);
+    });
+    result
+}
+
+/// `zscore_assert(source, columns, max_outliers, ...)`
+pub fn assert(call: &Call) -> i64 {
+    let arguments = Arguments::of_call(call);
+    let source = Source::of_argument(call, &arguments);
+    let names = arguments.list("columns", MAX_COLUMNS);
+    let allowed: i64 = arguments.required("max_outliers");
+    if allowed < 0 {
+        Report::bad_argument(format!("max_outliers must not be negative, but is {allowed}")).raise();
     }
+    let flagged = Flagged::new(&source, &Request::read(&source, &arguments), names);
 
-    /// `zscore_assert(source, columns, max_outliers, ...)`
-    fn zscore_assert(call: Call) -> Option<Datum> {
-        let mut arguments = Arguments::new(call);
-        let source = Source::open(call, arguments.datum());
-        let names = arguments.texts("columns", MAX_COLUMNS);
-        let allowed = options::required("max_outliers", arguments.integer());
-        if allowed < 0 {
-            Report::bad_argument(format!("max_outliers must not be negative, but is {allowed}")).raise();
-        }
-        let flagged = Flagged::new(&source, &Request::read(&source, &mut arguments), names);
-
-        let Flagged { row_key, worst_column, worst_score, worst_value, row_data, rest, .. } = &flagged;
-        let sql = format!(
-            "SELECT pg_catalog.count(*) OVER (), {worst_column}, {worst_value}, {worst_score},
+    let Flagged { row_key, worst_column, worst_score, worst_value, row_data, rest, .. } = &flagged;
+    let sql = format!(
+        "SELECT pg_catalog.count(*) OVER (), {worst_column}, {worst_value}, {worst_score},
                     pg_catalog.left(coalesce({row_key}, {row_data})::pg_catalog.text, 200)
              {rest} LIMIT {LISTED_ROWS}"
-        );
-        let (mut count, mut lines) = (0, Vec::new());
-        flagged.parameters.for_each(&sql, |row| {
-            count = row.integer(0).unwrap_or_default();
-            let score = text::rounded(row.float(3).unwrap_or_default());
-            lines.push(format!("{} = {} scores {score} in row {}", row.text(1), row.text(2), row.text(4)));
-        });
-        if count > allowed {
-            let rows = if count == 1 { "row" } else { "rows" };
-            Report::new(
-                Code::ERRCODE_CHECK_VIOLATION,
-                format!("{} has {count} outlier {rows}, and max_outliers is {allowed}", source.name),
-            )
-            .detail(format!("Worst first:\n{}", lines.join("\n")))
-            .hint("zscore_outliers, with the same options, lists them all.")
-            .raise();
-        }
-        Some(count.into())
+    );
+    let (mut count, mut lines) = (0, Vec::new());
+    source.read(&sql, &flagged.parameters, |row| {
+        count = row.or_default(0);
+        let score = text::rounded(row.or_default(3));
+        let [column, value, key] = [1, 2, 4].map(|index| row.or_default::<String>(index));
+        lines.push(format!("{column} = {value} scores {score} in row {key}"));
+    });
+    if count > allowed {
+        let rows = if count == 1 { "row" } else { "rows" };
+        Report::new(
+            Code::ERRCODE_CHECK_VIOLATION,
+            format!("{} has {count} outlier {rows}, and max_outliers is {allowed}", source.name),
+        )
+        .detail(format!("Worst first:\n{}", lines.join("\n")))
+        .hint("zscore_outliers, with the same options, lists them all.")
+        .raise();
     }
+    count
+}
 
-    /// `zscore_sweep(source, column_name, thresholds, ...)`
-    fn zscore_sweep(call: Call) -> Option<Datum> {
-        let mut arguments = Arguments::new(call);
-        let source = Source::open(call, arguments.datum());
-        let column = source.column("column_name", arguments.text().as_deref(), Role::MEASURE);
-        let limits = options::required("thresholds", arguments.floats("thresholds", MAX_THRESHOLDS));
-        let direction = options::direction(arguments.bytes());
-        let scoring = Scoring::read(&source, &mut arguments);
-        let thresholds: Vec<_> = limits
-            .iter()
-            .map(|&limit| Threshold { limit: options::non_negative("threshold", Some(limit)), direction })
-            .collect();
-        let Some(&lowest) = thresholds.iter().min_by(|a, b| a.limit.total_cmp(&b.limit)) else {
-            Report::bad_argument("thresholds is empty").hint("Give one or more, as in '{2,3,4}'.").raise()
-        };
+/// `zscore_sweep(source, column_name, thresholds, ...)`
+pub fn sweep<'call>(call: &'call Call) -> ResultSet<'call> {
+    let arguments = Arguments::of_call(call);
+    let source = Source::of_argument(call, &arguments);
+    let column = source.required_column(&arguments, "column_name", Role::MEASURE);
+    let limits: Vec<f64> = arguments.required_list("thresholds", MAX_THRESHOLDS);
+    let direction = arguments.direction();
+    let scoring = Scoring::read(&source, &arguments);
+    let thresholds: Vec<_> = limits
+        .iter()
+        .map(|&limit| Threshold { limit: options::non_negative("threshold", Some(limit)), direction })
+        .collect();
+    let Some(&lowest) = thresholds.iter().min_by(|a, b| a.limit.total_cmp(&b.limit)) else {
+        Report::bad_argument("thresholds is empty").hint("Give one or more, as in '{2,3,4}'.").raise()
+    };
 
-        let mut parameters = Parameters::default();
-        let scored = scoring.scored(
-            &source,
-            &[],
-            [Method::Standard, Method::Modified].map(|method| (method, &column)),
-            &mut parameters,
-        );
-        let [plain, modified] = [0, 1].map(|index| flag_test(&source, index, lowest, &mut parameters));
-        let mut counts = vec![[0i64; 2]; thresholds.len()];
-        parameters.for_each(&format!("SELECT z0, z1 FROM {scored} WHERE {plain} OR {modified}"), |row| {
-            for (threshold, counts) in thresholds.iter().zip(&mut counts) {
-                for (index, count) in counts.iter_mut().enumerate() {
-                    *count += i64::from(row.float(index).is_some_and(|score| threshold.flags(score)));
-                }
+    let mut parameters = Parameters::default();
+    let scored = scoring.scored(
+        &source,
+        &[],
+        [Method::Standard, Method::Modified].map(|method| (method, &column)),
+        &mut parameters,
+    );
+    let [plain, modified] = [0, 1].map(|index| flag_test(&source, index, lowest, &mut parameters));
+    let mut counts = vec![[0i64; 2]; thresholds.len()];
+    source.read(&format!("SELECT z0, z1 FROM {scored} WHERE {plain} OR {modified}"), &parameters, |row| {
+        for (threshold, counts) in thresholds.iter().zip(&mut counts) {
+            for (index, count) in counts.iter_mut().enumerate() {
+                *count += i64::from(row.get(index).is_some_and(|score| threshold.flags(score)));
             }
-        });
-        let result = ResultSet::new(call, [FLOAT8OID, INT8OID, INT8OID]);
-        for (limit, [plain, modified]) in limits.into_iter().zip(counts) {
-            // SAFETY: the fields have the types that the result was made with.
-            unsafe { result.push([float_datum(limit), plain.into(), modified.into()].map(Some)) };
         }
-        None
+    });
+    let mut result = ResultSet::new(call);
+    for (limit, [plain, modified]) in limits.into_iter().zip(counts) {
+        result.push([&limit, &plain, &modified]);
     }
-);
+    result
+}
 
 /// The parts of a query for the rows that are flagged in any column.
 struct Flagged {
@@ -120,7 +117,7 @@ struct Flagged {
     row_data: String,
     /// From FROM to ORDER BY.
     rest: String,
-    parameters: Parameters,
+    parameters: Parameters<'static>,
 }
 
 impl Flagged {
@@ -166,7 +163,7 @@ impl Flagged {
                 key.iter().map(|(_, value)| format!(", {value}")).collect::<String>()
             ),
             row_key: if key.is_empty() { "NULL::pg_catalog.jsonb".into() } else { json_object(key) },
-            worst_column: of_worst(&mut |_, column| parameters.text(&column.name)),
+            worst_column: of_worst(&mut |_, column| parameters.bind(column.name.clone())),
             worst_score: of_worst(&mut |index, _| format!("z{index}")),
             worst_value: of_worst(&mut |_, column| format!("{}::pg_catalog.text", value(column).unwrap_or_default())),
             scores: json_object(checked.iter().enumerate().map(|(index, column)| (column, format!("s.z{index}")))),

@@ -1,16 +1,15 @@
 //! `zscore_histogram` and `zscore_plot`: they gather the points that `chart` draws.
 
-use pgrx::pg_sys::{self, Datum};
+use pgrx::pg_sys;
 
 use super::chart::{Dimension, Format, Histogram, Legend, Point, Points, Scatter, Unit};
 use super::request::{MAX_COLUMNS, Request, flag_test};
 use crate::pg::arguments::Arguments;
-use crate::pg::call::{Call, sql_functions};
-use crate::pg::datum::Fields;
+use crate::pg::call::Call;
 use crate::pg::error::Report;
 use crate::pg::memory::{Memory, OwnedMemory};
 use crate::pg::query::{Parameters, Row};
-use crate::pg::{options, settings, text};
+use crate::pg::{settings, text};
 use crate::source::{Column, Role, Source};
 use crate::spill::sequence::Sequence;
 use crate::spill::tape::{Readers, Tape, TapeReader};
@@ -19,54 +18,50 @@ use crate::stats::{Direction, Method};
 const ACROSS: Role =
     Role { description: "a number, an interval, a date or a time", accepts: |column| unit(column).is_some() };
 
-sql_functions!(
-    /// `zscore_histogram(source, column_name, format, ...)`
-    fn zscore_histogram(call: Call) -> Option<Datum> {
-        let mut arguments = Arguments::new(call);
-        let source = Source::open(call, arguments.datum());
-        let column = source.column("column_name", arguments.text().as_deref(), Role::MEASURE);
-        let format = read_format(&mut arguments);
-        let request = Request::read(&source, &mut arguments);
+/// `zscore_histogram(source, column_name, format, ...)`
+pub fn histogram(call: &Call) -> String {
+    let arguments = Arguments::of_call(call);
+    let source = Source::of_argument(call, &arguments);
+    let column = source.required_column(&arguments, "column_name", Role::MEASURE);
+    let format = read_format(&arguments);
+    let request = Request::read(&source, &arguments);
 
-        let title = format!("{} in {}", column.name, source.name);
-        let subject =
-            Subject { x: column.clone(), y: column.clone(), marks: Marks::Scores(vec![column]), hides_outliers: false };
-        subject.draw(call, &source, &request, title, |points, legend, [_, values]| {
-            Histogram::new(points, legend, values).draw(format)
-        })
-    }
+    let title = format!("{} in {}", column.name, source.name);
+    let subject =
+        Subject { x: column.clone(), y: column.clone(), marks: Marks::Scores(vec![column]), hides_outliers: false };
+    subject.draw(call, &source, &request, title, |points, legend, [_, values]| {
+        Histogram::new(points, legend, values).draw(format)
+    })
+}
 
-    /// `zscore_plot(source, x_column, y_column, columns, hide_outliers, format, ..., band)`
-    fn zscore_plot(call: Call) -> Option<Datum> {
-        let mut arguments = Arguments::new(call);
-        let source = Source::open(call, arguments.datum());
-        let x = source.column("x_column", arguments.text().as_deref(), ACROSS);
-        let y = source.column("y_column", arguments.text().as_deref(), Role::MEASURE);
-        let names = arguments.texts("columns", MAX_COLUMNS);
-        let hides_outliers = options::required("hide_outliers", arguments.boolean());
-        let format = read_format(&mut arguments);
-        let request = Request::read(&source, &mut arguments);
-        let marks = match (arguments.texts("band", MAX_COLUMNS).as_deref(), names) {
-            (None, None) => Marks::Scores(vec![y.clone()]),
-            (None, names) => Marks::Scores(request.checked_columns(&source, names)),
-            (Some([low, high]), None) => {
-                Marks::Band([low, high].map(|name| source.column("band", Some(name), Role::MEASURE)))
-            }
-            _ => Report::bad_argument("band must name two columns, and takes the place of columns")
-                .hint("Write band => '{low,high}' to mark the points outside them.")
-                .raise(),
-        };
+/// `zscore_plot(source, x_column, y_column, columns, hide_outliers, format, ..., band)`
+pub fn plot(call: &Call) -> String {
+    let arguments = Arguments::of_call(call);
+    let source = Source::of_argument(call, &arguments);
+    let x = source.required_column(&arguments, "x_column", ACROSS);
+    let y = source.required_column(&arguments, "y_column", Role::MEASURE);
+    let names = arguments.list("columns", MAX_COLUMNS);
+    let hides_outliers = arguments.required("hide_outliers");
+    let format = read_format(&arguments);
+    let request = Request::read(&source, &arguments);
+    let marks = match (arguments.list::<String>("band", MAX_COLUMNS).as_deref(), names) {
+        (None, None) => Marks::Scores(vec![y.clone()]),
+        (None, names) => Marks::Scores(request.checked_columns(&source, names)),
+        (Some([low, high]), None) => Marks::Band([low, high].map(|name| source.column("band", name, Role::MEASURE))),
+        _ => Report::bad_argument("band must name two columns, and takes the place of columns")
+            .hint("Write band => '{low,high}' to mark the points outside them.")
+            .raise(),
+    };
 
-        let title = format!("{} by {} in {}", y.name, x.name, source.name);
-        let subject = Subject { x, y, marks, hides_outliers };
-        subject.draw(call, &source, &request, title, |points, legend, [x, y]| {
-            Scatter::new(points, legend, x, y, format).draw()
-        })
-    }
-);
+    let title = format!("{} by {} in {}", y.name, x.name, source.name);
+    let subject = Subject { x, y, marks, hides_outliers };
+    subject.draw(call, &source, &request, title, |points, legend, [x, y]| {
+        Scatter::new(points, legend, x, y, format).draw()
+    })
+}
 
-fn read_format(arguments: &mut Arguments) -> Format {
-    options::choice("format", arguments.bytes(), &[("text", Format::Text), ("svg", Format::Svg)])
+fn read_format(arguments: &Arguments) -> Format {
+    arguments.required_choice("format", &[("text", Format::Text), ("svg", Format::Svg)])
 }
 
 fn unit(column: &Column) -> Option<Unit> {
@@ -94,12 +89,12 @@ struct Subject {
 impl Subject {
     fn draw(
         &self,
-        call: Call,
+        call: &Call,
         source: &Source,
         request: &Request,
         title: String,
         render: impl FnOnce(&mut dyn Points, Legend, [Dimension; 2]) -> String,
-    ) -> Option<Datum> {
+    ) -> String {
         let memory = OwnedMemory::new(call.result_memory(), c"zscore chart");
         let mut points = Spool::new(memory.get());
         let mut legend = Legend { title, rule: self.rule(request), ..Legend::default() };
@@ -110,9 +105,9 @@ impl Subject {
 
         let mut parameters = Parameters::default();
         let sql = self.query(source, request, &mut parameters);
-        parameters.for_each(&sql, |row| {
+        source.read(&sql, &parameters, |row| {
             if let Some(values) = &mut y_values {
-                values.push(self.y.read(row, 1));
+                values.push(row.value(1));
             }
             let point = self.point(row);
             let is_outlier = point.is_outlier();
@@ -137,7 +132,7 @@ impl Subject {
         }
         let dimension =
             |column: &Column| Dimension { name: column.name.clone(), unit: unit(column).unwrap_or(Unit::Number) };
-        Some(text::datum(&render(&mut points, legend, [dimension(&self.x), dimension(&self.y)])))
+        render(&mut points, legend, [dimension(&self.x), dimension(&self.y)])
     }
 
     /// Its columns are x, y, and then either the flag or the band.
@@ -169,12 +164,12 @@ impl Subject {
 
     /// NULL becomes NaN, which has no place on an axis.
     fn point(&self, row: Row) -> Point {
-        let x = if self.x.input.is_some() { self.x.read(row, 0).hi } else { row.float(0).unwrap_or(f64::NAN) };
-        let y = self.y.read(row, 1).hi;
+        let x = row.value(0).hi;
+        let y = row.value(1).hi;
         match &self.marks {
-            Marks::Scores(_) => Point::new(x, y, [f64::NAN; 2], row.is_true(2)),
-            Marks::Band([low, high]) => {
-                let (low, high) = (low.read(row, 2).hi, high.read(row, 3).hi);
+            Marks::Scores(_) => Point::new(x, y, [f64::NAN; 2], row.or_default(2)),
+            Marks::Band(_) => {
+                let (low, high) = (row.value(2).hi, row.value(3).hi);
                 Point::new(x, y, [low, high], y < low || y > high)
             }
         }

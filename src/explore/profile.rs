@@ -1,57 +1,50 @@
 //! `zscore_profile`: a summary of each column and group, from one scan.
 
-use pgrx::pg_sys::{Datum, FLOAT8OID, INT8OID, JSONBOID, TEXTOID};
-
 use super::request::{MAX_COLUMNS, Request};
 use crate::pg::arguments::Arguments;
-use crate::pg::call::{Call, sql_functions};
-use crate::pg::datum::{Fields, float_datum};
-use crate::pg::memory::{Buffer, Memory, OwnedMemory};
+use crate::pg::call::Call;
+use crate::pg::memory::{Memory, OwnedMemory};
 use crate::pg::query::Parameters;
 use crate::pg::record::ResultSet;
-use crate::pg::{settings, text, varlena};
-use crate::source::{Column, Source};
+use crate::pg::types::Jsonb;
+use crate::pg::{settings, text};
+use crate::source::{Column, ONLY_GROUP, Source};
 use crate::spill::bag::{Bag, Store};
 use crate::spill::tape::Readers;
 use crate::stats::{Direction, Fit, Method, Moments, Selector, Value, Values};
 
-sql_functions!(
-    /// `zscore_profile(source, columns, ...)`
-    fn zscore_profile(call: Call) -> Option<Datum> {
-        let mut arguments = Arguments::new(call);
-        let source = Source::open(call, arguments.datum());
-        let names = arguments.texts("columns", MAX_COLUMNS);
-        let request = Request::read(&source, &mut arguments);
-        let columns = request.checked_columns(&source, names);
+/// `zscore_profile(source, columns, ...)`
+pub fn profile<'call>(call: &'call Call) -> ResultSet<'call> {
+    let arguments = Arguments::of_call(call);
+    let source = Source::of_argument(call, &arguments);
+    let names = arguments.list("columns", MAX_COLUMNS);
+    let request = Request::read(&source, &arguments);
+    let columns = request.checked_columns(&source, names);
 
-        let (f, i) = (FLOAT8OID, INT8OID);
-        let result = ResultSet::new(call, [TEXTOID, JSONBOID, i, i, i, f, f, f, f, i, f, f, f, TEXTOID]);
-        let memory = OwnedMemory::new(call.result_memory(), c"zscore profile");
-        let mut profiler = Profiler::new(memory.get(), &request, &columns, result);
-        let list: Vec<_> = columns.iter().map(|column| format!("s.{}", column.quoted())).collect();
-        let from = format!("{} s", source.quoted);
-        let sql =
-            request.scoring.grouping.in_order(&list.join(", "), &from, None, |_, key| format!("s.{}", key.quoted()));
-        Parameters::default().for_each(&sql, |row| {
-            if let Some(key) = row.bytes(0) {
-                profiler.start_group(key);
-            }
-            for (index, (tally, column)) in profiler.tallies.iter_mut().zip(&columns).enumerate() {
-                tally.push(&mut profiler.store, column.read(row, index + 1));
-            }
-        });
-        profiler.finish_group();
-        None
-    }
-);
+    let mut result = ResultSet::new(call);
+    let memory = OwnedMemory::new(call.result_memory(), c"zscore profile");
+    let mut profiler = Profiler::new(memory.get(), &request, &columns);
+    let list: Vec<_> = columns.iter().map(|column| format!("s.{}", column.quoted())).collect();
+    let from = format!("{} s", source.quoted);
+    let sql = request.scoring.grouping.in_order(&list.join(", "), &from, None, |_, key| format!("s.{}", key.quoted()));
+    source.read(&sql, &Parameters::default(), |row| {
+        if let Some(key) = row.get::<String>(0) {
+            profiler.start_group(&key, &mut result);
+        }
+        for (index, tally) in profiler.tallies.iter_mut().enumerate() {
+            tally.push(&mut profiler.store, row.value(index + 1));
+        }
+    });
+    profiler.finish_group(&mut result);
+    result
+}
 
 /// Holds one group at a time; the query delivers them in order.
 struct Profiler<'a> {
     request: &'a Request,
     columns: &'a [Column],
-    result: ResultSet<14>,
-    /// The group's `jsonb` key. It is empty before the first group, and when there is no grouping.
-    key: Buffer<'a, u8>,
+    /// `None` before the first of several groups.
+    key: Option<Jsonb>,
     tallies: Vec<Tally<'a>>,
     store: Store<'a>,
     selector: Selector<Memory<'a>>,
@@ -78,7 +71,7 @@ impl Tally<'_> {
 }
 
 impl<'a> Profiler<'a> {
-    fn new(memory: Memory<'a>, request: &'a Request, columns: &'a [Column], result: ResultSet<14>) -> Self {
+    fn new(memory: Memory<'a>, request: &'a Request, columns: &'a [Column]) -> Self {
         let budget = settings::work_mem() / 2;
         let store = Store::new(memory, budget, Readers::ThisProcess);
         let tallies =
@@ -86,29 +79,23 @@ impl<'a> Profiler<'a> {
         Self {
             request,
             columns,
-            result,
-            key: Buffer::new_in(memory),
+            key: request.scoring.grouping.0.is_empty().then(|| Jsonb::parse(ONLY_GROUP)),
             tallies,
             store,
             selector: Selector::new(memory, budget),
         }
     }
 
-    fn start_group(&mut self, key: &[u8]) {
-        if !self.key.is_empty() {
-            self.finish_group();
+    fn start_group(&mut self, key: &str, result: &mut ResultSet) {
+        if self.key.is_some() {
+            self.finish_group(result);
         }
-        self.key.clear();
-        self.key.extend_from_slice(key);
+        self.key = Some(Jsonb::parse(key));
     }
 
-    fn finish_group(&mut self) {
-        let key = match self.key[..] {
-            [] => self.request.scoring.grouping.0.is_empty().then(|| varlena::datum(&varlena::EMPTY_JSON_OBJECT)),
-            _ => Some(varlena::datum(&self.key)),
-        };
+    fn finish_group(&mut self, result: &mut ResultSet) {
         for index in 0..self.columns.len() {
-            self.report(index, key);
+            self.report(index, result);
             let tally = &mut self.tallies[index];
             tally.finite.clear();
             (tally.nulls, tally.non_finite) = (0, [0; 3]);
@@ -116,7 +103,7 @@ impl<'a> Profiler<'a> {
         self.store.clear();
     }
 
-    fn report(&mut self, index: usize, key: Option<Datum>) {
+    fn report(&mut self, index: usize, result: &mut ResultSet) {
         let (Request { method, threshold, scoring }, tally) = (self.request, &self.tallies[index]);
         let mut values = tally.finite.contents(&mut self.store);
         let fit = match method {
@@ -147,25 +134,22 @@ impl<'a> Profiler<'a> {
         let present = fit.count() + non_finite;
         let (low, high) = fit.bounds(threshold.limit, &scoring.rules).unzip();
         let (worst_value, worst_score) = worst.unzip();
-        let (count, float) = (|count: u64| Some(Datum::from(count)), |x: Option<f64>| x.map(float_datum));
-        let row = [
-            Some(text::datum(&self.columns[index].name)),
-            key,
-            count(fit.count()),
-            count(tally.nulls),
-            count(non_finite),
-            float(fit.center()),
-            float(fit.spread()),
-            float(low.filter(|_| threshold.direction != Direction::High)),
-            float(high.filter(|_| threshold.direction != Direction::Low)),
-            count(outliers),
-            float((present > 0).then(|| 100.0 * outliers as f64 / present as f64)),
-            float(worst_value),
-            float(worst_score),
-            note(self.request, &fit, present, tally.nulls).as_deref().map(text::datum),
-        ];
-        // SAFETY: the fields have the types that the result was made with.
-        unsafe { self.result.push(row) };
+        result.push([
+            &self.columns[index].name,
+            &self.key,
+            &(fit.count() as i64),
+            &(tally.nulls as i64),
+            &(non_finite as i64),
+            &fit.center(),
+            &fit.spread(),
+            &low.filter(|_| threshold.direction != Direction::High),
+            &high.filter(|_| threshold.direction != Direction::Low),
+            &(outliers as i64),
+            &(present > 0).then(|| 100.0 * outliers as f64 / present as f64),
+            &worst_value,
+            &worst_score,
+            &note(self.request, &fit, present, tally.nulls),
+        ]);
     }
 }
 

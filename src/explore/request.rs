@@ -4,6 +4,7 @@ use crate::pg::arguments::Arguments;
 use crate::pg::error::Report;
 use crate::pg::options;
 use crate::pg::query::Parameters;
+use crate::pg::types::Text;
 use crate::source::{Column, Grouping, Role, Source};
 use crate::stats::{Method, Rules, Threshold, Value};
 
@@ -24,9 +25,12 @@ pub struct Request {
 }
 
 impl Scoring {
-    pub fn read(source: &Source, arguments: &mut Arguments) -> Self {
+    pub fn read(source: &Source, arguments: &Arguments) -> Self {
         let grouping = Grouping::read(source, arguments);
-        Self { grouping, rules: options::rules(arguments.boolean(), arguments.integer(), arguments.float()) }
+        Self {
+            grouping,
+            rules: options::rules(arguments.get("population"), arguments.get("min_rows"), arguments.get("min_spread")),
+        }
     }
 
     /// A subquery `s` with the columns `c0`, `c1`, ... that are passed through and the scores `z0`, `z1`, ...
@@ -40,7 +44,7 @@ impl Scoring {
         parameters: &mut Parameters,
     ) -> String {
         let Rules { population, min_rows, min_spread } = self.rules;
-        let floors = format!("{min_rows}::pg_catalog.int8, {}", parameters.float(min_spread));
+        let floors = format!("{min_rows}::pg_catalog.int8, {}", parameters.bind(min_spread));
         let passed = passed.iter().enumerate().map(|(index, column)| format!("{} AS c{index}", column.quoted()));
         let scores = scores.into_iter().enumerate().map(|(index, (method, column))| {
             let population = if method == Method::Standard { format!("{population}, ") } else { String::new() };
@@ -57,9 +61,9 @@ impl Scoring {
 }
 
 impl Request {
-    pub fn read(source: &Source, arguments: &mut Arguments) -> Self {
-        let method = options::method("method", arguments.bytes());
-        let threshold = options::threshold(arguments.float(), arguments.bytes());
+    pub fn read(source: &Source, arguments: &Arguments) -> Self {
+        let method = options::method("method", arguments.get::<Text>("method").as_deref());
+        let threshold = options::threshold(arguments.get("threshold"), arguments.get::<Text>("direction").as_deref());
         let scoring = Scoring::read(source, arguments);
         if scoring.rules.population && method == Method::Modified {
             Report::bad_argument("population is true, but method 'modified_zscore' has no population form")
@@ -109,7 +113,7 @@ impl Request {
 
 /// SQL that flags the score `z{index}`.
 pub fn flag_test(source: &Source, index: usize, threshold: Threshold, parameters: &mut Parameters) -> String {
-    let (limit, direction) = (parameters.float(threshold.limit), parameters.text(threshold.direction.name()));
+    let (limit, direction) = (parameters.bind(threshold.limit), parameters.bind(threshold.direction.name()));
     format!("{}.is_outlier(z{index}, {limit}, {direction})", source.extension)
 }
 
@@ -121,10 +125,10 @@ fn without_two_valued(source: &Source, columns: Vec<Column>) -> Vec<Column> {
     let mut seen = vec![Vec::<Value>::new(); columns.len()];
     let mut undecided: Vec<_> = (0..columns.len()).collect();
     let list: Vec<_> = columns.iter().map(Column::quoted).collect();
-    Parameters::default().stream(&format!("SELECT {} FROM {}", list.join(", "), source.quoted), |row| {
+    source.read_while(&format!("SELECT {} FROM {}", list.join(", "), source.quoted), &Parameters::default(), |row| {
         undecided.retain(|&index| {
             // NaN equals nothing, so a column that holds it is soon decided, and checked.
-            let x = columns[index].read(row, index);
+            let x = row.value(index);
             if !x.is_null() && !seen[index].contains(&x) {
                 seen[index].push(x);
             }

@@ -1,53 +1,21 @@
 //! Time buckets, numbered so that neighbours differ by one.
 
 use chrono::{Datelike, NaiveDate};
-use pgrx::pg_sys::{self, Datum, Interval, Oid};
 
-use crate::pg::call::{Call, sql_functions};
-use crate::pg::datum::{Fields, as_integer};
 use crate::pg::error::{Code, Report};
-use crate::pg::memory::Buffer;
-use crate::pg::time_zone::{self, DAY, HOUR, TimeZone};
-use crate::pg::{options, text};
+use crate::pg::time::{Clock, DAY, HOUR, Interval, Timestamptz};
+use crate::pg::time_zone::TimeZone;
 
 /// A little over a year of minutes.
-const MAX_BUCKETS: i64 = 600_000;
-const MAX_YEARS: i64 = 200;
+pub const MAX_BUCKETS: i64 = 600_000;
+pub const MAX_YEARS: i64 = 200;
 const YEAR: i64 = 365 * DAY + DAY / 4;
+/// The years 1 to 9999.
+pub const REAL_DATES: std::ops::Range<i64> = -2000 * YEAR..8000 * YEAR;
 /// Weeks start on Monday, 2000-01-03.
 pub const ORIGIN: i64 = 2 * DAY;
 /// 2000-01-01, as chrono counts days.
 const EPOCH_DAY: i64 = 730_120;
-
-/// The type of a time column.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Clock {
-    Instant,
-    /// `timestamp`: what the local clock showed.
-    Local,
-    Date,
-}
-
-impl Clock {
-    pub fn of(type_id: Oid) -> Option<Self> {
-        match type_id {
-            pg_sys::TIMESTAMPTZOID => Some(Self::Instant),
-            pg_sys::TIMESTAMPOID => Some(Self::Local),
-            pg_sys::DATEOID => Some(Self::Date),
-            _ => None,
-        }
-    }
-
-    pub fn type_name(self) -> &'static str {
-        ["timestamptz", "timestamp", "date"][self as usize]
-    }
-
-    /// In microseconds. The infinities are the least and greatest integer.
-    #[inline]
-    pub fn read(self, datum: Datum) -> i64 {
-        if self == Self::Date { i64::from(datum.value() as i32).saturating_mul(DAY) } else { as_integer(datum) }
-    }
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Width {
@@ -56,12 +24,8 @@ pub enum Width {
 }
 
 impl Width {
-    /// # Safety
-    /// `bucket` must be an interval.
     #[inline]
-    pub unsafe fn read(bucket: Datum) -> Self {
-        // SAFETY: as promised.
-        let Interval { time, day, month } = unsafe { bucket.cast_mut_ptr::<Interval>().read_unaligned() };
+    pub fn new(Interval { time, day, month }: Interval) -> Self {
         match (i64::from(month), time.saturating_add(i64::from(day).saturating_mul(DAY))) {
             (0, length) if (1..=10 * YEAR).contains(&length) => Self::Microseconds(length),
             (months @ 1..=120, 0) => Self::Months(months),
@@ -70,6 +34,13 @@ impl Width {
                     .hint("Use an interval such as '15 minutes', '1 day' or '3 months'.")
                     .raise()
             }
+        }
+    }
+
+    pub fn interval(self) -> Interval {
+        match self {
+            Self::Microseconds(time) => Interval { time, day: 0, month: 0 },
+            Self::Months(months) => Interval { time: 0, day: 0, month: months as i32 },
         }
     }
 
@@ -96,17 +67,45 @@ impl Calendar {
         self.clock == Clock::Instant && self.width.length() <= HOUR
     }
 
+    /// The part of a zone's offset that moves the buckets' edges.
     #[inline]
-    fn offset_at(&mut self, instant: i64) -> i64 {
-        let offset = self.zone.offset_at(instant);
-        if self.runs_through_changes() { offset.rem_euclid(HOUR) } else { offset }
+    fn effective(&self, offset: i64) -> i64 {
+        let length = self.width.length();
+        match self.runs_through_changes() {
+            true => offset.rem_euclid(if HOUR % length == 0 { length } else { HOUR }),
+            false => offset,
+        }
     }
 
-    /// The bucket of an instant.
+    fn offset_at(&mut self, instant: i64) -> i64 {
+        let offset = self.zone.offset_at(instant);
+        self.effective(offset)
+    }
+
+    /// The bucket of an instant. When the clocks go back it waits for them, so each bucket is one span of time.
     #[inline]
     pub fn number_at(&mut self, instant: i64) -> i64 {
-        let local = instant + self.offset_at(instant);
+        let stretch = self.zone.stretch_at(instant);
+        let mut local = instant + self.effective(stretch.offset);
+        if instant - stretch.start < DAY {
+            local = local.max(stretch.start - 1 + self.effective(stretch.offset_before));
+        }
         self.number_of_local(local)
+    }
+
+    /// The bucket of a value of the time column. One that the clocks skipped wholly is part of the next.
+    #[inline]
+    pub fn number_of_stored(&mut self, time: i64) -> i64 {
+        if self.clock == Clock::Instant {
+            return self.number_at(time);
+        }
+        let number = self.number_of_local(time);
+        let stretch = self.zone.stretch_at(time);
+        if time - stretch.start > 2 * DAY && time < stretch.end - 2 * DAY {
+            return number;
+        }
+        let start = self.start(number);
+        self.number_at(start)
     }
 
     #[inline]
@@ -132,10 +131,18 @@ impl Calendar {
         }
     }
 
-    /// The instant at which a bucket starts.
+    /// The instant at which a bucket starts: the first at which the clock has reached it.
     pub fn start(&mut self, number: i64) -> i64 {
         let local = self.local_start(number);
-        if self.runs_through_changes() { local - self.offset_at(local) } else { self.zone.first_instant(local) }
+        // No offset is as large as a day.
+        let mut stretch = self.zone.stretch_at(local - DAY);
+        let mut instant = local - self.effective(stretch.offset);
+        while instant >= stretch.end {
+            let change = stretch.end;
+            stretch = self.zone.stretch_at(change);
+            instant = change.max(local - self.effective(stretch.offset));
+        }
+        instant
     }
 
     /// The local time by which a bucket takes its place in the day or week.
@@ -145,7 +152,7 @@ impl Calendar {
 
     /// Whether the local clock skips all of a bucket.
     pub fn is_skipped(&mut self, number: i64, start: i64) -> bool {
-        !self.runs_through_changes() && start + self.offset_at(start) >= self.local_start(number + 1)
+        self.number_at(start) > number
     }
 
     /// The share by which a bucket's length may differ from the usual, for its month or a change of the clocks.
@@ -163,12 +170,12 @@ impl Calendar {
 
 /// `until` and `since` must be real dates, so that arithmetic on them cannot overflow.
 pub fn checked_instant(name: &str, instant: i64) -> i64 {
-    if !(-2000 * YEAR..8000 * YEAR).contains(&instant) {
+    if !REAL_DATES.contains(&instant) {
         Report::new(
             Code::ERRCODE_PROGRAM_LIMIT_EXCEEDED,
             format!("{name} must be a time between the years 1 and 9999"),
         )
-        .detail(format!("It is {}.", time_zone::format(instant)))
+        .detail(format!("It is {}.", Timestamptz(instant)))
         .hint("Leave since out to start at the first row, and until to end now.")
         .raise();
     }
@@ -176,54 +183,10 @@ pub fn checked_instant(name: &str, instant: i64) -> i64 {
 }
 
 /// `instant` less an interval argument, which must not be negative.
-pub fn before(instant: i64, name: &str, interval: Datum) -> i64 {
-    // SAFETY: it takes a timestamptz and an interval.
-    let earlier = unsafe {
-        pgrx::direct_function_call_as_datum(pg_sys::timestamptz_mi_interval, &[Some(instant.into()), Some(interval)])
-    };
-    match earlier.map(as_integer) {
-        Some(earlier) if earlier <= instant => checked_instant(&format!("the time less {name}"), earlier),
-        _ => Report::bad_argument(format!("{name} must not be negative")).raise(),
+pub fn before(instant: i64, name: &str, interval: Interval) -> i64 {
+    let Timestamptz(earlier) = Timestamptz(instant).minus(interval);
+    if earlier > instant {
+        Report::bad_argument(format!("{name} must not be negative")).raise();
     }
-}
-
-sql_functions!(
-    /// `zscore_bucket_number(t, bucket, time_zone, until)`, the key that a series groups its rows by.
-    fn zscore_bucket_number(call: Call) -> Option<Datum> {
-        // SAFETY: the declaration says that it is an interval.
-        let (width, zone, until) = (unsafe { Width::read(call.datum(1)?) }, call.bytes(2)?, call.integer(3)?);
-        let (calendar, zone_name) = call.cached(|| new_calendar(call, width, zone));
-        if calendar.width != width || **zone_name != *zone {
-            (*calendar, *zone_name) = new_calendar(call, width, zone);
-        }
-        let time = calendar.clock.read(call.datum(0)?);
-        // The allowance is for a local time, which differs from the instant that it stands for.
-        let allowance = if calendar.clock == Clock::Instant { 0 } else { DAY };
-        if !(calendar.earliest(checked_instant("until", until)) - allowance..until + DAY).contains(&time) {
-            refuse_span(time);
-        }
-        Some(
-            if calendar.clock == Clock::Instant { calendar.number_at(time) } else { calendar.number_of_local(time) }
-                .into(),
-        )
-    }
-);
-
-fn new_calendar(call: Call, width: Width, zone: &[u8]) -> (Calendar, Buffer<'static, u8>) {
-    let clock = options::required("t", Clock::of(call.argument_type(0)));
-    (
-        Calendar { clock, width, zone: TimeZone::named(Some(&text::from_server(zone))) },
-        call.site_memory().collect(zone.iter().copied()),
-    )
-}
-
-#[cold]
-fn refuse_span(time: i64) -> ! {
-    Report::new(
-        Code::ERRCODE_PROGRAM_LIMIT_EXCEEDED,
-        format!("too many buckets: the time column holds {}", time_zone::format(time)),
-    )
-    .detail(format!("A series can span at most {MAX_BUCKETS} buckets and {MAX_YEARS} years before until."))
-    .hint("Set since to leave old or stray times out, or use a wider bucket.")
-    .raise()
+    checked_instant(&format!("the time less {name}"), earlier)
 }

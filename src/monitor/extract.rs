@@ -1,16 +1,15 @@
 //! The queries that read a series from its source.
 
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
-use pgrx::pg_sys::{self, Datum};
 
-use super::calendar::{Calendar, Clock, Width};
+use super::calendar::Calendar;
 use super::watch::Watch;
-use crate::pg::datum::Fields;
 use crate::pg::error::{Code, Report};
 use crate::pg::memory::Memory;
 use crate::pg::query::{Parameters, Row};
-use crate::pg::{settings, varlena};
-use crate::source::Source;
+use crate::pg::settings;
+use crate::pg::time::{AnyTime, Clock, Timestamp, Timestamptz};
+use crate::source::{ONLY_GROUP, Source};
 use crate::spill::tape::{Readers, Tape, TapeReader};
 use crate::stats::Value;
 
@@ -45,10 +44,11 @@ pub struct FilledBuckets<'m> {
 
 impl FilledBuckets<'_> {
     /// The number of the next group's first bucket, and its key. All of the group before must have been taken.
-    pub fn next_group(&mut self) -> Option<(i64, &[u8])> {
+    pub fn next_group(&mut self) -> Option<(i64, &str)> {
         let first = self.next.as_mut()?;
         let length = std::mem::take(&mut first.key_bytes) as usize;
-        Some((first.number, &cast_slice(self.reader.take(&self.tape, length.div_ceil(8)))[..length]))
+        let key = &cast_slice(self.reader.take(&self.tape, length.div_ceil(8)))[..length];
+        Some((first.number, str::from_utf8(key).expect("the text that was written")))
     }
 
     /// The current group's bucket of this number, if it has rows.
@@ -63,7 +63,7 @@ impl FilledBuckets<'_> {
 
 impl Extract<'_> {
     /// Visits each row's time and value, group by group and in order of time. A group's first row comes with its key.
-    pub fn rows(&self, mut visit: impl FnMut(Option<&[u8]>, i64, Option<f64>)) {
+    pub fn rows(&self, mut visit: impl FnMut(Option<&str>, i64, Option<f64>)) {
         let (subject, mut parameters) = (&self.watch.subject, Parameters::default());
         let column = subject.value.as_ref().expect("a value column");
         let filter = self.between(self.since.and_then(|since| self.rows_start(since)), self.until, &mut parameters);
@@ -73,9 +73,9 @@ impl Extract<'_> {
         let sql = subject.grouping.in_order(&fields, &from, Some(&fields), |_, key| format!("s.{}", key.quoted()));
 
         let mut is_first = true;
-        parameters.for_each(&sql, |row| {
-            let time = subject.calendar.clock.read(row.datum(1).expect("the filter leaves out NULL times"));
-            visit(group_key(&row, std::mem::take(&mut is_first)), time, column.read(row, 2).rounded());
+        self.source.read(&sql, &parameters, |row| {
+            let AnyTime(time) = row.get(1).expect("the filter leaves out NULL times");
+            visit(group_key(row, std::mem::take(&mut is_first)).as_deref(), time, row.value(2).rounded());
         });
     }
 
@@ -90,33 +90,33 @@ impl Extract<'_> {
                 subject.grouping.clause("GROUP BY", |_, key| key.quoted()),
             );
             let sql = format!("SELECT pg_catalog.count(*) FROM (SELECT FROM {source} WHERE {filter} {groups}) s");
-            parameters.for_each(&sql, |row| rows = rows.saturating_mul(2 * row.integer(0).unwrap_or_default()));
+            self.source.read(&sql, &parameters, |row| rows = rows.saturating_mul(2 * row.or_default::<i64>(0)));
         }
         let (mut parameters, mut start, mut calendar) = (Parameters::default(), None, subject.calendar);
         let (time, filter) = (subject.time.quoted(), self.between(None, since, &mut parameters));
-        parameters.for_each(
+        self.source.read(
             &format!("SELECT {time} FROM {source} WHERE {filter} ORDER BY 1 DESC OFFSET {rows} LIMIT 1"),
+            &parameters,
             |row| {
-                start = row.datum(0).map(|time| calendar.clock.read(time)).filter(|&time| time > i64::MIN);
+                start = row.get(0).map(|AnyTime(time)| time).filter(|&time| time > i64::MIN);
             },
         );
-        start.map(|time| if calendar.clock == Clock::Instant { time } else { calendar.zone.first_instant(time) })
+        start.map(|time| if calendar.clock == Clock::Instant { time } else { calendar.zone.instant_of(time) })
     }
 
     /// The buckets before number `end` that have rows, from one aggregate query.
     pub fn buckets<'m>(&self, memory: Memory<'m>, calendar: &mut Calendar, end: i64) -> FilledBuckets<'m> {
         let mut parameters = Parameters::default();
-        let sql = self.bucket_query(memory, calendar, &mut parameters);
+        let sql = self.bucket_query(calendar, &mut parameters);
         let (mut tape, mut points) = (Tape::new(memory, settings::work_mem() / 2, Readers::ThisProcess), 0);
-        parameters.for_each(&sql, |row| {
-            let Some(number) = row.integer(1).filter(|&number| number < end) else { return };
-            let key = group_key(&row, tape.len() == 0).unwrap_or_default();
-            let (value, rows) =
-                (row.float(2).map_or(Value::NULL, Value::from), row.integer(3).unwrap_or_default() as u64);
+        self.source.read(&sql, &parameters, |row| {
+            let Some(number) = row.get::<i64>(1).filter(|&number| number < end) else { return };
+            let key = group_key(row, tape.len() == 0).unwrap_or_default();
+            let (value, rows) = (row.value(2), row.or_default::<i64>(3) as u64);
             tape.push(Filled { number, value, rows, key_bytes: key.len() as u64 });
             if !key.is_empty() {
                 let mut words = vec![0; key.len().div_ceil(8)];
-                cast_slice_mut(&mut words)[..key.len()].copy_from_slice(key);
+                cast_slice_mut(&mut words)[..key.len()].copy_from_slice(key.as_bytes());
                 tape.extend(&words);
                 points += end - number;
             }
@@ -135,7 +135,7 @@ impl Extract<'_> {
     }
 
     /// Its columns are the group's key, the bucket's number, the metric and the count of rows.
-    fn bucket_query(&self, memory: Memory, calendar: &mut Calendar, parameters: &mut Parameters) -> String {
+    fn bucket_query(&self, calendar: &mut Calendar, parameters: &mut Parameters) -> String {
         let subject = &self.watch.subject;
         let start = self.since.map(|since| {
             let history = self.watch.history_buckets().saturating_mul(calendar.width.length());
@@ -145,21 +145,14 @@ impl Extract<'_> {
             calendar.start(number)
         });
         let filter = self.between(start, self.until, parameters);
-        let (month, time) = match calendar.width {
-            Width::Months(months) => (months as i32, 0),
-            Width::Microseconds(length) => (0, length),
-        };
         let number = format!(
             "{}.zscore_bucket_number({}::pg_catalog.{}, {}, {}, {})",
             self.source.extension,
             subject.time.quoted(),
             calendar.clock.type_name(),
-            parameters.bind(
-                pg_sys::INTERVALOID,
-                Datum::from(std::ptr::from_mut(memory.keep(pg_sys::Interval { time, day: 0, month })))
-            ),
-            parameters.text(&calendar.zone.name()),
-            parameters.instant(self.until),
+            parameters.bind(calendar.width.interval()),
+            parameters.bind(calendar.zone.name()),
+            parameters.bind(Timestamptz(self.until)),
         );
         let keys = subject.grouping.0.iter().enumerate();
         let columns = keys.clone().map(|(index, key)| format!("{} AS k{index}, ", key.quoted()));
@@ -179,9 +172,9 @@ impl Extract<'_> {
         let (time, mut calendar) = (self.watch.subject.time.quoted(), self.watch.subject.calendar);
         let mut bound = |operator: &str, instant: i64| {
             let value = match calendar.clock {
-                Clock::Instant => parameters.instant(instant),
+                Clock::Instant => parameters.bind(Timestamptz(instant)),
                 // A clock that is about to jump forward still shows the earlier time.
-                _ => parameters.bind(pg_sys::TIMESTAMPOID, Datum::from(instant + calendar.zone.offset_at(instant - 1))),
+                _ => parameters.bind(Timestamp(instant + calendar.zone.offset_at(instant - 1))),
             };
             format!("{time} OPERATOR(pg_catalog.{operator}) {value}")
         };
@@ -194,6 +187,6 @@ impl Extract<'_> {
 }
 
 /// The key, if this row starts a group. Without `group_by`, the first row starts the one group.
-fn group_key<'a>(row: &'a Row, is_first: bool) -> Option<&'a [u8]> {
-    row.bytes(0).or(is_first.then_some(&varlena::EMPTY_JSON_OBJECT))
+fn group_key(row: Row, is_first: bool) -> Option<String> {
+    row.get(0).or_else(|| is_first.then(|| ONLY_GROUP.into()))
 }

@@ -1,8 +1,8 @@
 //! What a series measures.
 
 use super::detect::Quantity;
+use crate::pg::arguments::Arguments;
 use crate::pg::input::Input;
-use crate::pg::options;
 use crate::source::{Column, Role, Source};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,8 +32,8 @@ const NAMES: [(&str, Metric); 9] = [
 ];
 
 impl Metric {
-    pub fn read(given: Option<&[u8]>) -> Self {
-        options::choice("metric", given, &NAMES)
+    pub fn read(arguments: &Arguments) -> Self {
+        arguments.required_choice("metric", &NAMES)
     }
 
     pub fn name(self) -> &'static str {

@@ -1,10 +1,15 @@
 //! Watching a metric over time, on demand and as saved checks.
+#![forbid(unsafe_code)]
 
+mod bucket_number;
 mod calendar;
-mod checks;
+pub mod checks;
 mod detect;
 mod extract;
 mod metric;
 mod series;
 mod walk;
 mod watch;
+
+pub use bucket_number::BucketNumbering;
+pub use series::series;

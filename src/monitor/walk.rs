@@ -1,9 +1,9 @@
 //! Judges a series, group by group and point by point.
 
-use super::calendar::Clock;
 use super::detect::{Bucket, BucketDetector, Incidents, Lesson, PointDetector, Quantity, Verdict};
 use super::extract::Extract;
 use crate::pg::memory::{Memory, OwnedMemory, Scratch};
+use crate::pg::time::Clock;
 use crate::pg::{guard, progress};
 
 #[derive(Clone, Copy)]
@@ -16,8 +16,8 @@ pub struct Point {
 
 /// Receives every point that is read, including those before the start that was asked for.
 pub trait Listener {
-    /// `key` holds the contents of a `jsonb` value.
-    fn start_group(&mut self, key: &[u8], incidents: Incidents);
+    /// `key` is JSON text.
+    fn start_group(&mut self, key: &str, incidents: Incidents);
     fn point(&mut self, point: Point);
 
     fn lesson(&self, _time: i64) -> Lesson {
@@ -43,7 +43,7 @@ fn judge_rows(extract: &Extract, memory: Memory, listener: &mut impl Listener) {
         let (time, local) = match time {
             i64::MIN => (i64::MIN, 0),
             time if calendar.clock == Clock::Instant => (time, time + calendar.zone.offset_at(time)),
-            local => (calendar.zone.first_instant(local), local),
+            local => (calendar.zone.instant_of(local), local),
         };
         let verdict = detector.as_mut().expect("the first row has a key").judge(value, watch.slot(local));
         listener.point(Point { time, value, rows: 1, verdict });

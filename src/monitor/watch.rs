@@ -1,14 +1,13 @@
 //! The options of a series, checked and with their defaults filled in.
 
-use pgrx::pg_sys::Datum;
-
-use super::calendar::{Calendar, Clock, ORIGIN, Width};
+use super::calendar::{Calendar, ORIGIN, Width};
 use super::detect::{Quantity, Settings};
 use super::metric::Metric;
 use crate::pg::arguments::Arguments;
 use crate::pg::error::Report;
 use crate::pg::options;
-use crate::pg::time_zone::{DAY, HOUR, TimeZone};
+use crate::pg::time::{Clock, DAY, HOUR};
+use crate::pg::time_zone::TimeZone;
 use crate::source::{Column, Grouping, Role, Source};
 use crate::stats::{Direction, Threshold};
 
@@ -42,36 +41,37 @@ pub struct Watch {
 }
 
 impl Subject {
-    pub fn read(source: &Source, arguments: &mut Arguments) -> Self {
-        let time = source.column("time_column", arguments.text().as_deref(), TIME);
-        let metric = Metric::read(arguments.bytes());
-        let value = arguments.text().map(|name| source.column("value_column", Some(&name), metric.role()));
+    pub fn read(source: &Source, arguments: &Arguments) -> Self {
+        let time = source.required_column(arguments, "time_column", TIME);
+        let metric = Metric::read(arguments);
+        let value =
+            arguments.get::<String>("value_column").map(|name| source.column("value_column", &name, metric.role()));
         if value.is_none() && metric != Metric::Count {
             Report::bad_argument(format!("metric '{}' needs a value_column", metric.name()))
                 .hint(source.usable(metric.role()))
                 .raise();
         }
-        let bucket: Datum = options::required("bucket", arguments.datum());
-        // SAFETY: the declaration says that it is an interval.
-        let (width, clock) = (unsafe { Width::read(bucket) }, Clock::of(time.type_id).expect("a time column"));
+        let (width, clock) =
+            (Width::new(arguments.required("bucket")), Clock::of(time.type_id).expect("a time column"));
         if clock == Clock::Date && matches!(width, Width::Microseconds(length) if length % DAY != 0) {
             Report::bad_argument(format!("bucket must be whole days, because \"{}\" is a date", time.name)).raise();
         }
-        let (grouping, direction) = (Grouping::read(source, arguments), options::direction(arguments.bytes()));
-        let calendar = Calendar { clock, width, zone: TimeZone::named(arguments.text().as_deref()) };
+        let (grouping, direction) = (Grouping::read(source, arguments), arguments.direction());
+        let calendar =
+            Calendar { clock, width, zone: TimeZone::named(arguments.get::<String>("time_zone").as_deref()) };
         Self { time, metric, value, calendar, grouping, direction }
     }
 }
 
 impl Watch {
     /// Reads the options from `threshold` to `merge_gap`.
-    pub fn read(subject: Subject, arguments: &mut Arguments) -> Self {
-        let limit = arguments.float().map(|limit| options::non_negative("threshold", Some(limit)));
-        let history = arguments.integer().map(|history| point_count("history", history, 2));
-        let season = arguments.bytes().map(|season| options::choice("season", Some(season), &SEASONS));
-        let min_rows = arguments.integer().map(|min_rows| point_count("min_rows", min_rows, 2));
-        let min_spread = options::non_negative("min_spread", arguments.float().or(Some(0.0)));
-        let merge_gap = arguments.integer().map(|gap| point_count("merge_gap", gap, 0));
+    pub fn read(subject: Subject, arguments: &Arguments) -> Self {
+        let limit = arguments.get("threshold").map(|limit| options::non_negative("threshold", Some(limit)));
+        let history = arguments.get("history").map(|history| point_count("history", history, 2));
+        let season = arguments.choice("season", &SEASONS);
+        let min_rows = arguments.get("min_rows").map(|min_rows| point_count("min_rows", min_rows, 2));
+        let min_spread = options::non_negative("min_spread", arguments.get("min_spread").or(Some(0.0)));
+        let merge_gap = arguments.get("merge_gap").map(|gap| point_count("merge_gap", gap, 0));
 
         let quantity = subject.metric.quantity();
         let slot_length = if quantity.is_some() { subject.calendar.width.length() } else { HOUR };

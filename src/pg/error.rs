@@ -29,7 +29,7 @@ pub struct Report {
 
 impl Report {
     pub fn new(code: Code, message: impl AsRef<str>) -> Self {
-        Self { code, message: text::to_server(message.as_ref()), detail: None, hint: None }
+        Self { code, message: for_client(message.as_ref()), detail: None, hint: None }
     }
 
     /// Error 22023, for an argument whose value makes no sense.
@@ -38,11 +38,11 @@ impl Report {
     }
 
     pub fn detail(self, detail: impl AsRef<str>) -> Self {
-        Self { detail: Some(text::to_server(detail.as_ref())), ..self }
+        Self { detail: Some(for_client(detail.as_ref())), ..self }
     }
 
     pub fn hint(self, hint: impl AsRef<str>) -> Self {
-        Self { hint: Some(text::to_server(hint.as_ref())), ..self }
+        Self { hint: Some(for_client(hint.as_ref())), ..self }
     }
 
     /// Ends the statement with this error.
@@ -83,4 +83,8 @@ impl Report {
             });
         }
     }
+}
+
+fn for_client(words: &str) -> CString {
+    text::to_server(&text::readable(words))
 }

@@ -6,12 +6,14 @@ use std::marker::PhantomData;
 use pgrx::pg_sys::{self, Datum, EState, ExprContext, ExprState, NodeTag, PlanState, ScanState, TupleTableSlot};
 
 use super::datum::float_datum;
+use super::field::Field;
 use super::guard::{guarded, import};
 use super::memory::{Buffer, Memory};
 use super::nodes::{self, items};
 use super::progress;
 use super::row::{self, Row, RowType};
-use super::slot;
+use super::types::FromSql;
+use super::{catalog, slot};
 
 import! {
     fn ExecInitNode(plan: *mut pg_sys::Plan, state: *mut EState, flags: c_int) -> *mut PlanState;
@@ -119,6 +121,7 @@ impl<'m> Child<'m> {
 /// An expression that refers to no row.
 pub struct Expression<'m> {
     state: *mut ExprState,
+    type_id: pg_sys::Oid,
     context: *mut ExprContext,
     query: PhantomData<&'m ()>,
 }
@@ -129,16 +132,24 @@ impl Expression<'_> {
     pub unsafe fn new(expression: *mut pg_sys::Expr, node: *mut PlanState) -> Self {
         // SAFETY: as promised.
         unsafe {
-            Self { state: pg_sys::ExecInitExpr(expression, node), context: (*node).ps_ExprContext, query: PhantomData }
+            Self {
+                state: pg_sys::ExecInitExpr(expression, node),
+                type_id: catalog::base_type(pg_sys::exprType(expression.cast())),
+                context: (*node).ps_ExprContext,
+                query: PhantomData,
+            }
         }
     }
 
     /// `None` is NULL.
-    pub fn evaluate(&self) -> Option<Datum> {
+    pub fn evaluate<T: for<'a> FromSql<'a>>(&self) -> Option<T> {
         let mut is_null = false;
-        // SAFETY: it needs no row.
-        let value = unsafe { evaluate(self.state, self.context, &mut is_null) };
-        (!is_null).then_some(value)
+        // SAFETY: it needs no row. The value has the expression's type, and a `T` borrows nothing from it.
+        let field = unsafe {
+            let value = evaluate(self.state, self.context, &mut is_null);
+            Field::new(self.type_id, (!is_null).then_some(value), Memory::new((*self.context).ecxt_per_tuple_memory))
+        };
+        field.get(|| "an option".into())
     }
 }
 

@@ -2,10 +2,11 @@
 
 use pgrx::pg_sys::{self, Datum, Oid};
 
-use super::call::Call;
-use super::datum::{Fields, as_float, as_integer};
+use super::datum::as_float;
 use super::error::{Code, Report};
-use super::{numeric, varlena};
+use super::memory::Memory;
+use super::types::FromSql;
+use super::{catalog, numeric, varlena};
 use crate::stats::Value;
 
 /// A type that can be scored.
@@ -23,6 +24,11 @@ pub enum Input {
 impl Input {
     /// The input for a type or a domain over it.
     pub fn of(type_id: Oid) -> Option<Self> {
+        Self::of_base_type(catalog::base_type(type_id))
+    }
+
+    #[inline(always)]
+    fn of_base_type(type_id: Oid) -> Option<Self> {
         Some(match type_id {
             pg_sys::INT2OID => Self::Smallint,
             pg_sys::INT4OID => Self::Integer,
@@ -31,12 +37,7 @@ impl Input {
             pg_sys::FLOAT8OID => Self::Double,
             pg_sys::NUMERICOID => Self::Numeric,
             pg_sys::INTERVALOID => Self::Interval,
-            Oid::INVALID => return None,
-            _ => {
-                // SAFETY: a catalog lookup.
-                let base = unsafe { pg_sys::getBaseType(type_id) };
-                return if base == type_id { None } else { Self::of(base) };
-            }
+            _ => return None,
         })
     }
 
@@ -60,7 +61,7 @@ impl Input {
         match self {
             Self::Smallint => f64::from(datum.value() as i16).into(),
             Self::Integer => f64::from(datum.value() as i32).into(),
-            Self::Bigint => as_integer(datum).into(),
+            Self::Bigint => (datum.value() as i64).into(),
             Self::Real => f64::from(f32::from_bits(datum.value() as u32)).into(),
             Self::Double => as_float(datum).into(),
             // SAFETY: as promised.
@@ -71,13 +72,22 @@ impl Input {
     }
 }
 
-impl Call {
-    /// The value to score, for a function that keeps nothing else [`cached`](Self::cached).
-    #[inline]
-    pub fn x(self, index: usize) -> Value {
-        let input = *self.cached(|| Input::require(self.argument_type(index)));
-        // SAFETY: `input` is the argument's type.
-        unsafe { input.read(self.datum(index)) }
+impl FromSql<'_> for Value {
+    const EXPECTED: &'static str = "a number or an interval";
+
+    #[inline(always)]
+    fn accepts(type_id: Oid) -> bool {
+        Input::of_base_type(type_id).is_some()
+    }
+
+    #[inline(always)]
+    unsafe fn from_datum(datum: Datum, type_id: Oid, _: Memory) -> Self {
+        // The commonest type goes first, as finding any other takes several comparisons.
+        if type_id == pg_sys::FLOAT8OID {
+            return as_float(datum).into();
+        }
+        // SAFETY: as promised.
+        Input::of_base_type(type_id).map_or(Value::NULL, |input| unsafe { input.read(Some(datum)) })
     }
 }
 

@@ -4,6 +4,7 @@
 //! ends in any way, and reports exhaustion as an error, where Rust's heap would abort the process.
 
 use std::alloc::Layout;
+use std::cell::RefCell;
 use std::ffi::{CStr, c_void};
 use std::marker::PhantomData;
 use std::ptr::NonNull;
@@ -26,6 +27,11 @@ import! {
     fn repalloc_huge(pointer: *mut u8, size: usize) -> *mut u8;
     fn pfree(pointer: *mut u8);
     fn MemoryContextReset(context: MemoryContext);
+}
+
+/// Names a value that all users of a memory context share.
+pub trait PerContext: 'static {
+    type In<'m>: 'm;
 }
 
 /// A handle on a memory context that is not reset during `'m`.
@@ -80,29 +86,32 @@ impl<'m> Memory<'m> {
         }
     }
 
-    /// The context's one instance of `T`, made on first use and gone with its next reset.
-    pub fn singleton<T: 'static>(self, make: impl FnOnce() -> T) -> *mut T {
+    /// The context's one value for `Key`, made on first use and gone with its next reset.
+    ///
+    /// # Safety
+    /// The value lasts as long as the context, which may be longer than `'m`. Nothing that ends sooner may be put in it.
+    pub unsafe fn shared<Key: PerContext>(self, make: impl FnOnce(Self) -> Key::In<'m>) -> &'m RefCell<Key::In<'m>> {
         #[repr(C)]
         struct Tagged<T>(std::any::TypeId, T);
         // The list of reset callbacks is the only per-context storage that PostgreSQL offers.
         unsafe extern "C-unwind" fn marker(tagged: *mut c_void) {
             std::hint::black_box(tagged);
         }
-        let (marker, tag) = (marker as unsafe extern "C-unwind" fn(*mut c_void), std::any::TypeId::of::<T>());
+        let (marker, tag) = (marker as unsafe extern "C-unwind" fn(*mut c_void), std::any::TypeId::of::<Key>());
         // SAFETY: only this function registers `marker`, always with a `Tagged` in the same context.
         unsafe {
             let mut callback = (*self.context).reset_cbs;
             while let Some(record) = callback.as_ref() {
                 let is_marker = record.func.is_some_and(|function| std::ptr::fn_addr_eq(function, marker));
                 if is_marker && *record.arg.cast::<std::any::TypeId>() == tag {
-                    return &raw mut (*record.arg.cast::<Tagged<T>>()).1;
+                    return &(*record.arg.cast::<Tagged<_>>()).1;
                 }
                 callback = record.next;
             }
-            let tagged: *mut _ = self.keep(Tagged(tag, make()));
+            let tagged: *mut _ = self.keep(Tagged(tag, RefCell::new(make(self))));
             let record = MemoryContextCallback { func: Some(marker), arg: tagged.cast(), next: std::ptr::null_mut() };
             pg_sys::MemoryContextRegisterResetCallback(self.context, self.keep(record));
-            &raw mut (*tagged).1
+            &(*tagged).1
         }
     }
 

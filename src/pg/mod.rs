@@ -1,12 +1,14 @@
 //! Safe wrappers around the parts of PostgreSQL that the rest of the extension stands on.
 
-mod aggregate;
+pub mod aggregate;
 pub mod arguments;
 pub mod array;
 pub mod call;
+pub mod catalog;
 pub mod datum;
 pub mod error;
 pub mod executor;
+pub mod field;
 pub mod groups;
 pub mod guard;
 pub mod input;
@@ -14,6 +16,7 @@ pub mod memory;
 pub mod nodes;
 mod numeric;
 pub mod options;
+pub mod planner_support;
 pub mod progress;
 pub mod query;
 pub mod record;
@@ -23,10 +26,14 @@ pub mod row_codec;
 pub mod settings;
 mod slot;
 pub mod sorter;
+pub mod statement;
 pub mod subtransaction;
 pub mod team;
 pub mod text;
+pub mod time;
 pub mod time_zone;
+pub mod trust;
+pub mod types;
 pub mod varlena;
 pub mod window_api;
 
@@ -34,4 +41,5 @@ pub mod window_api;
 pub fn init() {
     reserve::init();
     settings::init();
+    trust::init();
 }

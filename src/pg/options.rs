@@ -8,11 +8,16 @@ use crate::stats::{Direction, Method, Rules, Threshold};
 
 const NON_NEGATIVE: RangeInclusive<f64> = 0.0..=f64::MAX;
 
+pub fn null_error(name: &str) -> Report {
+    Report::bad_argument(format!("{name} must not be NULL"))
+}
+
+/// For an argument that has a default.
 #[inline]
 pub fn required<T>(name: &str, value: Option<T>) -> T {
     #[cold]
     fn refuse(name: &str) -> ! {
-        Report::bad_argument(format!("{name} must not be NULL")).hint("Leave it out to use its default.").raise()
+        null_error(name).hint("Leave it out to use its default.").raise()
     }
     value.unwrap_or_else(|| refuse(name))
 }

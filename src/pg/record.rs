@@ -2,11 +2,13 @@
 
 use pgrx::pg_sys::{self, Datum, HeapTuple, HeapTupleData, HeapTupleHeader, Oid, TupleDesc};
 
-use super::call::Call;
+use super::call::{Call, Returned};
 use super::error::{Code, Report};
+use super::field::{Field, UPDATE_HINT, refuse_type};
 use super::guard::import;
-use super::memory::Memory;
-use super::{nodes, varlena};
+use super::memory::{Memory, OwnedMemory};
+use super::types::{FromSql, ToSql};
+use super::{catalog, nodes, varlena};
 
 import! {
     fn heap_form_tuple(shape: TupleDesc, values: *const Datum, nulls: *const bool) -> HeapTuple;
@@ -18,92 +20,170 @@ import! {
     fn pg_detoast_datum(datum: Datum) -> HeapTupleHeader;
 }
 
-/// A row type with `N` fields, whose types have been checked.
+/// A composite argument.
 #[derive(Clone, Copy)]
-pub struct RowType<const N: usize>(TupleDesc);
+pub struct Composite<'a> {
+    datum: Datum,
+    type_id: Oid,
+    memory: Memory<'a>,
+}
 
-impl<const N: usize> RowType<N> {
-    /// The type that the called function returns. It is found by OID, so `search_path` plays no part.
-    pub fn of_result(call: Call, fields: [Oid; N]) -> Self {
-        let mut shape = std::ptr::null_mut();
-        // SAFETY: the call is live, and the descriptor is made in memory that lasts as long as its site.
-        call.site_memory().enter(|| unsafe {
-            pg_sys::get_call_result_type(call.raw(), std::ptr::null_mut(), &mut shape);
-            Self::checked(if shape.is_null() { shape } else { pg_sys::BlessTupleDesc(shape) }, fields)
-        })
+impl<'a> FromSql<'a> for Composite<'a> {
+    const EXPECTED: &'static str = "a composite type";
+
+    fn accepts(type_id: Oid) -> bool {
+        // SAFETY: a catalog lookup.
+        unsafe { pg_sys::get_typtype(type_id) as u8 == pg_sys::TYPTYPE_COMPOSITE }
     }
 
-    pub fn of_argument(call: Call, index: usize, fields: [Oid; N]) -> Self {
-        // SAFETY: catalog lookups, whose result is copied to memory that lasts as long as the call's site.
-        call.site_memory().enter(|| unsafe {
-            let type_id = pg_sys::getBaseType(call.argument_type(index));
-            Self::checked(pg_sys::lookup_rowtype_tupdesc_copy(type_id, -1), fields)
-        })
-    }
-
-    unsafe fn checked(shape: TupleDesc, fields: [Oid; N]) -> Self {
-        // SAFETY: the descriptor is NULL or valid, and field numbers start at 1.
-        let matches = unsafe {
-            !shape.is_null()
-                && (*shape).natts as usize == N
-                && (1..).zip(fields).all(|(number, field)| pg_sys::SPI_gettypeid(shape, number) == field)
-        };
-        if !matches {
-            Report::new(Code::ERRCODE_DATATYPE_MISMATCH, "a row type of the zscore extension has been altered").raise();
-        }
-        Self(shape)
-    }
-
-    /// # Safety
-    /// Each field must be a value of its declared type, held in memory.
-    #[inline]
-    pub unsafe fn form(self, fields: [Option<Datum>; N]) -> Datum {
-        let (values, nulls) = split_nulls(fields);
-        // SAFETY: as promised.
-        unsafe { HeapTupleHeaderGetDatum((*heap_form_tuple(self.0, values.as_ptr(), nulls.as_ptr())).t_data) }
-    }
-
-    /// # Safety
-    /// `row` must be a value of this type.
-    #[inline]
-    pub unsafe fn fields(self, row: Datum) -> [Option<Datum>; N] {
-        let (mut values, mut nulls) = ([Datum::null(); N], [true; N]);
-        // SAFETY: as promised. Deforming reads only the tuple's data.
-        unsafe {
-            let mut tuple = HeapTupleData { t_data: pg_detoast_datum(row), ..Default::default() };
-            heap_deform_tuple(&mut tuple, self.0, values.as_mut_ptr(), nulls.as_mut_ptr());
-        }
-        std::array::from_fn(|index| (!nulls[index]).then_some(values[index]))
+    #[inline(always)]
+    unsafe fn from_datum(datum: Datum, type_id: Oid, memory: Memory<'a>) -> Self {
+        Self { datum, type_id, memory }
     }
 }
 
-/// Makes rows that end in 8-byte numbers and are otherwise alike. Copying one is quicker than forming it.
-pub struct RowTemplate(&'static [u8]);
+impl<'a> Composite<'a> {
+    /// As it is stored. Values of one type with the same bytes are equal.
+    #[inline(always)]
+    pub fn bytes(self) -> &'a [u8] {
+        // SAFETY: a composite has variable length.
+        self.memory.enter(|| unsafe { varlena::contents(self.datum) })
+    }
+}
 
-impl RowTemplate {
-    /// # Safety
-    /// `row` must be a composite value without NULLs that outlives the template.
-    pub unsafe fn new(row: Datum) -> Self {
-        // SAFETY: as promised.
-        Self(unsafe { varlena::contents(row) })
+/// A composite result.
+pub struct ResultRow<'call>(Datum, std::marker::PhantomData<Memory<'call>>);
+
+// SAFETY: a `RowType` made it, in the result's memory and with the call's own descriptor.
+unsafe impl Returned for ResultRow<'_> {
+    fn accepts(type_id: Oid) -> bool {
+        type_id == pg_sys::RECORDOID || Composite::accepts(type_id)
+    }
+
+    #[inline(always)]
+    fn into_datum(self) -> Option<Datum> {
+        Some(self.0)
+    }
+}
+
+/// A row type, as its descriptor gives it.
+#[derive(Clone, Copy)]
+pub struct RowType<'site> {
+    shape: TupleDesc,
+    types: &'site [Oid],
+}
+
+impl<'site> RowType<'site> {
+    /// The type that the called function returns. It is found by OID, so `search_path` plays no part.
+    pub fn of_result(call: &Call<'site>) -> Self {
+        Self::result_in(call, call.site_memory())
+    }
+
+    pub fn of_value(value: Composite, memory: Memory<'site>) -> Self {
+        // SAFETY: a catalog lookup, whose result is copied to `memory`.
+        memory.enter(|| unsafe { Self::new(pg_sys::lookup_rowtype_tupdesc_copy(value.type_id, -1), memory) })
+    }
+
+    fn result_in(call: &Call, memory: Memory<'site>) -> Self {
+        let mut shape = std::ptr::null_mut();
+        // SAFETY: the call is live, and the descriptor is made in `memory`.
+        memory.enter(|| unsafe {
+            pg_sys::get_call_result_type(call.raw(), std::ptr::null_mut(), &mut shape);
+            if shape.is_null() {
+                refuse_shape();
+            }
+            Self::new(pg_sys::BlessTupleDesc(shape), memory)
+        })
     }
 
     /// # Safety
-    /// The row's last `N` fields must be 8-byte numbers.
+    /// `shape` must be a descriptor in `memory`.
+    unsafe fn new(shape: TupleDesc, memory: Memory<'site>) -> Self {
+        // SAFETY: as promised. Field numbers start at 1.
+        let types = unsafe { memory.collect((1..=(*shape).natts).map(|number| pg_sys::SPI_gettypeid(shape, number))) };
+        Self { shape, types: types.leak() }
+    }
+
     #[inline]
-    pub unsafe fn ending_in<const N: usize>(&self, numbers: [u64; N]) -> Datum {
-        varlena::datum_of(&[&self.0[..self.0.len() - size_of_val(&numbers)], bytemuck::cast_slice(&numbers)])
+    pub fn form<'call, const N: usize>(self, call: &'call Call<'site>, fields: [&dyn ToSql; N]) -> ResultRow<'call> {
+        ResultRow(call.result_memory().enter(|| self.form_datum(fields)), Default::default())
+    }
+
+    #[inline]
+    pub fn fields<'a, const N: usize>(self, row: Composite<'a>) -> [Field<'a>; N] {
+        let (mut values, mut nulls) = ([Datum::null(); N], [true; N]);
+        // SAFETY: the row has this type, with `N` fields. Deforming reads only the tuple's data.
+        unsafe {
+            if self.types.len() != N || (*self.shape).tdtypeid != row.type_id {
+                refuse_shape();
+            }
+            let t_data = row.memory.enter(|| pg_detoast_datum(row.datum));
+            let mut tuple = HeapTupleData { t_data, ..Default::default() };
+            heap_deform_tuple(&mut tuple, self.shape, values.as_mut_ptr(), nulls.as_mut_ptr());
+            std::array::from_fn(|i| Field::new(self.types[i], (!nulls[i]).then_some(values[i]), row.memory))
+        }
+    }
+
+    fn form_datum<const N: usize>(self, fields: [&dyn ToSql; N]) -> Datum {
+        let (values, nulls) = self.encode(fields);
+        // SAFETY: the fields have the descriptor's types.
+        unsafe { HeapTupleHeaderGetDatum((*heap_form_tuple(self.shape, values.as_ptr(), nulls.as_ptr())).t_data) }
+    }
+
+    #[inline(always)]
+    fn encode<const N: usize>(self, fields: [&dyn ToSql; N]) -> ([Datum; N], [bool; N]) {
+        if self.types.len() != N {
+            refuse_shape();
+        }
+        let (mut values, mut nulls) = ([Datum::null(); N], [true; N]);
+        for (index, (field, &declared)) in fields.into_iter().zip(self.types).enumerate() {
+            let (type_id, datum) = field.encode();
+            if type_id != declared {
+                refuse_type(&format!("result column {}", index + 1), declared, &catalog::type_name(type_id));
+            }
+            (values[index], nulls[index]) = (datum.unwrap_or(Datum::null()), datum.is_none());
+        }
+        (values, nulls)
+    }
+}
+
+#[cold]
+fn refuse_shape() -> ! {
+    Report::new(Code::ERRCODE_DATATYPE_MISMATCH, "a row type of the zscore extension has been altered")
+        .hint(UPDATE_HINT)
+        .raise()
+}
+
+/// Makes rows that end in `NUMBERS` 8-byte numbers and are otherwise alike. Copying one is quicker than forming it.
+pub struct RowTemplate<'site, const NUMBERS: usize> {
+    start: &'site [u8],
+}
+
+impl<'site, const NUMBERS: usize> RowTemplate<'site, NUMBERS> {
+    pub fn new<const N: usize>(call: &Call<'site>, row_type: RowType<'site>, example: [&dyn ToSql; N]) -> Self {
+        let is_number = |field: &&dyn ToSql| matches!(field.encode(), (pg_sys::INT8OID | pg_sys::FLOAT8OID, Some(_)));
+        assert!(example[N - NUMBERS..].iter().all(is_number));
+        // SAFETY: a composite has variable length, and this one is in the site's memory.
+        let row = call.site_memory().enter(|| unsafe { varlena::contents(row_type.form_datum(example)) });
+        Self { start: &row[..row.len() - NUMBERS * size_of::<u64>()] }
+    }
+
+    #[inline]
+    pub fn ending_in<'call>(&self, call: &'call Call<'site>, numbers: [u64; NUMBERS]) -> ResultRow<'call> {
+        let datum = call.result_memory().enter(|| varlena::datum_of(&[self.start, bytemuck::cast_slice(&numbers)]));
+        ResultRow(datum, Default::default())
     }
 }
 
 /// The rows that a set-returning function returns. They go to disk past `work_mem`.
-pub struct ResultSet<const N: usize> {
+pub struct ResultSet<'call> {
     rows: *mut pg_sys::Tuplestorestate,
-    shape: TupleDesc,
+    row_type: RowType<'call>,
+    row_memory: OwnedMemory<'call>,
 }
 
-impl<const N: usize> ResultSet<N> {
-    pub fn new(call: Call, fields: [Oid; N]) -> Self {
+impl<'call> ResultSet<'call> {
+    pub fn new(call: &'call Call) -> Self {
         use pg_sys::SetFunctionReturnMode::{SFRM_Materialize, SFRM_Materialize_Random};
         // SAFETY: this is the documented protocol for materializing. The executor frees both the rows and their shape.
         unsafe {
@@ -116,28 +196,36 @@ impl<const N: usize> ResultSet<N> {
                 )
                 .raise()
             };
-            let shape = call.cached(|| RowType::of_result(call, fields)).0;
+            let row_type = RowType::result_in(call, call.result_memory());
             Memory::new((*request.econtext).ecxt_per_query_memory).enter(|| {
                 let is_random_access = request.allowedModes as u32 & SFRM_Materialize_Random != 0;
                 request.returnMode = SFRM_Materialize;
                 request.setResult = pg_sys::tuplestore_begin_heap(is_random_access, false, pg_sys::work_mem);
-                request.setDesc = pg_sys::CreateTupleDescCopy(shape);
+                request.setDesc = pg_sys::CreateTupleDescCopy(row_type.shape);
             });
-            Self { rows: request.setResult, shape }
+            let row_memory = OwnedMemory::new(call.result_memory(), c"zscore result row");
+            Self { rows: request.setResult, row_type, row_memory }
         }
     }
 
-    /// # Safety
-    /// Each field must be a value of its declared type.
-    #[inline]
-    pub unsafe fn push(&self, fields: [Option<Datum>; N]) {
-        let (values, nulls) = split_nulls(fields);
-        // SAFETY: as promised.
-        unsafe { tuplestore_putvalues(self.rows, self.shape, values.as_ptr(), nulls.as_ptr()) }
+    #[inline(always)]
+    pub fn push<const N: usize>(&mut self, fields: [&dyn ToSql; N]) {
+        self.row_memory.reset();
+        self.row_memory.get().enter(|| {
+            let (values, nulls) = self.row_type.encode(fields);
+            // SAFETY: the fields have the descriptor's types.
+            unsafe { tuplestore_putvalues(self.rows, self.row_type.shape, values.as_ptr(), nulls.as_ptr()) }
+        });
     }
 }
 
-#[inline]
-fn split_nulls<const N: usize>(fields: [Option<Datum>; N]) -> ([Datum; N], [bool; N]) {
-    (fields.map(|field| field.unwrap_or(Datum::null())), fields.map(|field| field.is_none()))
+// SAFETY: the executor ignores the datum of a materialized set.
+unsafe impl Returned for ResultSet<'_> {
+    fn accepts(type_id: Oid) -> bool {
+        ResultRow::accepts(type_id)
+    }
+
+    fn into_datum(self) -> Option<Datum> {
+        None
+    }
 }

@@ -5,11 +5,22 @@ use std::time::Duration;
 
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};
 
+use super::guard::import;
 use super::text;
 
 static MAX_FRAME_KILOBYTES: GucSetting<i32> = GucSetting::<i32>::new(1024 * 1024);
 static ENABLE_SCAN: GucSetting<bool> = GucSetting::<bool>::new(true);
 static PROGRESS_MILLISECONDS: GucSetting<i32> = GucSetting::<i32>::new(5000);
+static CHECK_OWNER: GucSetting<i32> = GucSetting::<i32>::new(0);
+const CHECK_OWNER_NAME: &CStr = c"zscore.check_owner";
+
+#[cfg(not(feature = "pg14"))]
+import! { fn MarkGUCPrefixReserved(prefix: *const std::ffi::c_char); }
+// PostgreSQL 14 can only warn of the misspelt settings that it has seen so far.
+#[cfg(feature = "pg14")]
+import! { fn EmitWarningsOnPlaceholders(prefix: *const std::ffi::c_char); }
+#[cfg(feature = "pg14")]
+use EmitWarningsOnPlaceholders as MarkGUCPrefixReserved;
 
 pub(super) fn init() {
     GucRegistry::define_int_guc(
@@ -40,6 +51,18 @@ pub(super) fn init() {
         GucContext::Userset,
         GucFlags::UNIT_KB,
     );
+    GucRegistry::define_int_guc(
+        CHECK_OWNER_NAME,
+        c"Tells parallel workers which role's check they are reading for.",
+        c"A check sets it itself.",
+        &CHECK_OWNER,
+        i32::MIN,
+        i32::MAX,
+        GucContext::Suset,
+        GucFlags::NO_SHOW_ALL | GucFlags::NO_RESET_ALL | GucFlags::DISALLOW_IN_FILE,
+    );
+    // SAFETY: it takes a C string.
+    unsafe { MarkGUCPrefixReserved(c"zscore".as_ptr()) };
 }
 
 /// In bytes.
@@ -61,14 +84,18 @@ pub fn progress_interval() -> Option<Duration> {
     Some(Duration::from_millis(PROGRESS_MILLISECONDS.get() as u64)).filter(|interval| !interval.is_zero())
 }
 
-/// Runs `work` with only the system's names visible. It is for our own SQL; users' views may need their path.
-pub fn with_system_path<T>(work: impl FnOnce() -> T) -> T {
-    with(&[(c"search_path", "pg_catalog, pg_temp")], work)
+/// The role whose check is reading its source, in this process or in its leader.
+pub(super) fn check_owner() -> Option<pg_sys::Oid> {
+    Some((CHECK_OWNER.get() as u32).into()).filter(|&role| role != pg_sys::Oid::INVALID)
+}
+
+pub(super) fn with_check_owner<T>(role: pg_sys::Oid, work: impl FnOnce() -> T) -> T {
+    with(&[(CHECK_OWNER_NAME, &(u32::from(role) as i32).to_string())], work)
 }
 
 /// Runs `work` with some settings changed, and then undoes those and any that it changed itself.
 pub fn with<T>(settings: &[(&CStr, &str)], work: impl FnOnce() -> T) -> T {
-    use pg_sys::{GucAction::GUC_ACTION_SAVE, GucContext::PGC_USERSET, GucSource::PGC_S_SESSION};
+    use pg_sys::{GucAction::GUC_ACTION_SAVE, GucContext::PGC_SUSET, GucSource::PGC_S_SESSION};
     // SAFETY: this is how maintenance commands do it. An error restores the settings with the transaction.
     unsafe {
         let level = pg_sys::NewGUCNestLevel();
@@ -76,7 +103,7 @@ pub fn with<T>(settings: &[(&CStr, &str)], work: impl FnOnce() -> T) -> T {
             pg_sys::set_config_option(
                 name.as_ptr(),
                 text::to_server(value).as_ptr(),
-                PGC_USERSET,
+                PGC_SUSET,
                 PGC_S_SESSION,
                 GUC_ACTION_SAVE,
                 true,

@@ -1,6 +1,5 @@
 //! Work that may fail without failing the statement.
 
-use std::ffi::CStr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use pgrx::pg_sys;
@@ -40,7 +39,7 @@ pub fn attempt<T>(mut work: impl FnMut() -> T) -> Result<T, String> {
         result.ok_or_else(|| {
             let parts =
                 error.into_iter().flat_map(|error| [(*error).message, (*error).hint]).filter(|part| !part.is_null());
-            parts.map(|part| text::from_server(CStr::from_ptr(part).to_bytes())).collect::<Vec<_>>().join(". ")
+            parts.map(|part| text::from_c_string(part)).collect::<Vec<_>>().join(". ")
         })
     }
 }

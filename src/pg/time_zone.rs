@@ -1,27 +1,31 @@
 //! PostgreSQL's time zones. Times are microseconds from 2000-01-01, as in `timestamp` and `timestamptz`.
 
-use std::ffi::CStr;
-
 use pgrx::pg_sys;
 
 use super::error::Report;
 use super::text;
-
-pub const SECOND: i64 = 1_000_000;
-pub const HOUR: i64 = 3600 * SECOND;
-pub const DAY: i64 = 24 * HOUR;
+use super::time::{DAY, SECOND};
 
 /// 2000-01-01 in seconds from 1970.
 const EPOCH: i64 = 946_684_800;
-/// How many stretches of one offset are remembered.
+/// How many stretches are remembered: eight years' worth, where the clocks change twice a year.
 const REMEMBERED: usize = 16;
+
+/// A span of time in which the local clock keeps one offset from UTC.
+#[derive(Clone, Copy, Default)]
+pub struct Stretch {
+    /// The instant of a change of the clocks, unless the offset before it is the same.
+    pub start: i64,
+    pub end: i64,
+    pub offset: i64,
+    pub offset_before: i64,
+}
 
 /// A time zone that answers quickly, by remembering how long each offset lasts.
 #[derive(Clone, Copy)]
 pub struct TimeZone {
     zone: *mut pg_sys::pg_tz,
-    /// The first and last second of each stretch, and its offset in microseconds.
-    stretches: [(i64, i64, i64); REMEMBERED],
+    stretches: [Stretch; REMEMBERED],
     next_stretch: usize,
 }
 
@@ -37,26 +41,30 @@ impl TimeZone {
                 .hint("Use a name from pg_timezone_names, such as 'Europe/Berlin'.")
                 .raise();
         }
-        Self { zone, stretches: [(0, -1, 0); REMEMBERED], next_stretch: 0 }
+        Self { zone, stretches: Default::default(), next_stretch: 0 }
     }
 
     pub fn name(&self) -> String {
         // SAFETY: a zone has a name.
-        text::from_server(unsafe { CStr::from_ptr(pg_sys::pg_get_timezone_name(self.zone)) }.to_bytes())
+        unsafe { text::from_c_string(pg_sys::pg_get_timezone_name(self.zone)) }
+    }
+
+    #[inline]
+    pub fn stretch_at(&mut self, instant: i64) -> Stretch {
+        match self.stretches.iter().find(|stretch| (stretch.start <= instant) & (instant < stretch.end)) {
+            Some(&stretch) => stretch,
+            None => self.look_up(instant),
+        }
     }
 
     /// How far the local clock is ahead of UTC at an instant.
     #[inline]
     pub fn offset_at(&mut self, instant: i64) -> i64 {
-        let second = instant.div_euclid(SECOND) + EPOCH;
-        match self.stretches.iter().find(|&&(first, last, _)| (first <= second) & (second <= last)) {
-            Some(&(.., offset)) => offset,
-            None => self.look_up(second),
-        }
+        self.stretch_at(instant).offset
     }
 
-    /// The first instant at which the local clock shows `local` or later.
-    pub fn first_instant(&mut self, local: i64) -> i64 {
+    /// The instant that a local time stands for: the first if it is shown twice, and by the old offset if it is skipped.
+    pub fn instant_of(&mut self, local: i64) -> i64 {
         let [before, after] = [-DAY, DAY].map(|shift| self.offset_at(local.saturating_add(shift)));
         let is_shown_after = self.offset_at(local - before) != before && self.offset_at(local - after) == after;
         local - if is_shown_after { after } else { before }
@@ -64,8 +72,11 @@ impl TimeZone {
 
     /// PostgreSQL only tells where a stretch ends, so this walks up to it from a year before.
     #[cold]
-    fn look_up(&mut self, second: i64) -> i64 {
+    fn look_up(&mut self, instant: i64) -> Stretch {
+        let microseconds = |second: i64| (second - EPOCH).saturating_mul(SECOND);
+        let second = instant.div_euclid(SECOND) + EPOCH;
         let mut first = second - 366 * DAY / SECOND;
+        let mut offset_before = None;
         loop {
             let (mut offset, mut end, mut next_offset, mut is_summer) = (0, 0, 0, [0; 2]);
             let [before, after] = &mut is_summer;
@@ -76,18 +87,18 @@ impl TimeZone {
                 pg_sys::pg_next_dst_boundary(&probe, &mut offset, before, &mut end, &mut next_offset, after, self.zone)
             };
             if found <= 0 || end > second {
-                self.stretches[self.next_stretch] =
-                    (first, if found > 0 { end - 1 } else { i64::MAX }, offset * SECOND);
+                let stretch = Stretch {
+                    // The clocks may have changed just before the walk began.
+                    start: microseconds(first).saturating_add(if offset_before.is_none() { 2 * DAY } else { 0 }),
+                    end: if found > 0 { microseconds(end) } else { i64::MAX },
+                    offset: offset * SECOND,
+                    offset_before: offset_before.unwrap_or(offset) * SECOND,
+                };
+                self.stretches[self.next_stretch] = stretch;
                 self.next_stretch = (self.next_stretch + 1) % REMEMBERED;
-                return offset * SECOND;
+                return stretch;
             }
-            first = end;
+            (first, offset_before) = (end, Some(offset));
         }
     }
-}
-
-/// An instant as the connection prints it.
-pub fn format(instant: i64) -> String {
-    // SAFETY: it returns a C string.
-    text::from_server(unsafe { CStr::from_ptr(pg_sys::timestamptz_to_str(instant)) }.to_bytes())
 }

@@ -4,9 +4,6 @@ use pgrx::pg_sys::{self, Datum};
 
 use super::guard::import;
 
-/// The contents of the `jsonb` value `{}`: a header word, and no entries.
-pub static EMPTY_JSON_OBJECT: [u8; 4] = pg_sys::JB_FOBJECT.to_ne_bytes();
-
 /// The contents of a variable-length datum, valid until the current memory context is reset.
 ///
 /// # Safety

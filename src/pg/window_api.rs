@@ -4,15 +4,20 @@
 //! and ends, this file reads the executor's state. No other file does.
 
 use std::ffi::c_int;
+use std::marker::PhantomData;
 use std::ops::Range;
 
 use pgrx::pg_sys::{self, Datum, NodeTag, WindowAggState};
 
 use super::call::Call;
 use super::error::{Code, Report};
+use super::field::Field;
 use super::guard::import;
+use super::input::Input;
+use super::memory::Scratch;
 use super::nodes;
-use super::slot::Slot;
+use super::types::FromSql;
+use crate::stats::Value;
 
 /// The leading fields of nodeWindowAgg.c's private `WindowObjectData`.
 #[repr(C)]
@@ -26,6 +31,7 @@ const SEEK_TAIL: c_int = 2;
 const EXCLUDES_PEERS: u32 = pg_sys::FRAMEOPTION_EXCLUDE_GROUP | pg_sys::FRAMEOPTION_EXCLUDE_TIES;
 
 import! {
+    fn slot_getsomeattrs_int(slot: *mut pg_sys::TupleTableSlot, count: c_int);
     fn WinSetMarkPosition(window: *mut WindowObject, position: i64);
     fn WinGetFuncArgCurrent(window: *mut WindowObject, argument: c_int, is_null: *mut bool) -> Datum;
     fn WinGetFuncArgInPartition(
@@ -60,7 +66,7 @@ impl FrameClause {
     }
 
     /// The clause of the window that is calling an aggregate, if a window is.
-    pub fn of_aggregate(call: Call) -> Option<Self> {
+    pub fn of_aggregate(call: &Call) -> Option<Self> {
         // SAFETY: the context is NULL or a node.
         unsafe { nodes::downcast(call.context(), NodeTag::T_WindowAggState) }.map(|state| Self::of_state(state))
     }
@@ -113,18 +119,18 @@ pub struct FrameRows {
 
 /// The window of a window function's call.
 #[derive(Clone, Copy)]
-pub struct Window(*mut WindowObject);
+pub struct Window<'call, 'site>(*mut WindowObject, &'call Call<'site>);
 
-impl Window {
+impl<'call, 'site> Window<'call, 'site> {
     #[inline]
-    pub fn of(call: Call) -> Self {
+    pub fn of(call: &'call Call<'site>) -> Self {
         // SAFETY: the context is NULL or a node, and the state's tag confirms the layout.
         let object = unsafe {
             nodes::downcast::<WindowObject, _>(call.context(), NodeTag::T_WindowObjectData)
                 .filter(|object| (*object.state).ss.ps.type_ == NodeTag::T_WindowAggState)
         };
         match object {
-            Some(object) => Self(object),
+            Some(object) => Self(object, call),
             None => Report::new(Code::ERRCODE_WRONG_OBJECT_TYPE, "a window function needs an OVER clause").raise(),
         }
     }
@@ -153,18 +159,47 @@ impl Window {
         !unsafe { pg_sys::tuplestore_in_memory((*self.state()).buffer) }
     }
 
-    /// Evaluates an argument for the current row.
+    /// Evaluates an argument for the current row. It is NULL if the function has no such argument.
     #[inline(always)]
-    pub fn argument(self, index: usize) -> Option<Datum> {
+    pub fn evaluate<T: for<'a> FromSql<'a>>(self, index: usize) -> Option<T> {
+        let type_id = *self.1.argument_types().get(index)?;
+        // SAFETY: the argument exists and has that type, and a `T` borrows nothing from it.
+        unsafe { Field::new(type_id, self.argument(index), self.1.result_memory()) }
+            .get(|| format!("argument {}", index + 1))
+    }
+
+    /// Whether the arguments after the first are the same for every row.
+    pub fn has_constant_options(self) -> bool {
+        // SAFETY: a function's arguments are nodes.
+        self.expressions().skip(1).all(|option| unsafe { (*option).type_ } == NodeTag::T_Const)
+    }
+
+    fn expressions(self) -> impl Iterator<Item = *mut pg_sys::Node> {
+        // SAFETY: a window node gives each function its expression.
+        unsafe {
+            let function = (*(*self.1.raw()).flinfo).fn_expr;
+            nodes::items(
+                nodes::downcast::<pg_sys::WindowFunc, _>(function, NodeTag::T_WindowFunc).expect("a call").args,
+            )
+        }
+    }
+
+    /// # Safety
+    /// The function must have such an argument.
+    #[inline(always)]
+    unsafe fn argument(self, index: usize) -> Option<Datum> {
         let mut is_null = false;
-        // SAFETY: callers pass the index of a declared argument.
+        // SAFETY: as promised.
         let datum = unsafe { WinGetFuncArgCurrent(self.0, index as c_int, &mut is_null) };
         (!is_null).then_some(datum)
     }
 
     /// Evaluates the first argument for the row at `position`, if the partition has one.
+    ///
+    /// # Safety
+    /// The function must have an argument.
     #[inline(always)]
-    pub fn first_argument_at(self, position: u64) -> Option<Option<Datum>> {
+    unsafe fn first_argument_at(self, position: u64) -> Option<Option<Datum>> {
         let (mut is_null, mut is_out) = (false, false);
         let offset = checked_offset(position);
         // SAFETY: the object is live during the call.
@@ -177,9 +212,15 @@ impl Window {
     /// # Safety
     /// `number` must come from a `Var` among this function's arguments.
     #[inline(always)]
-    pub unsafe fn column(self, number: usize) -> Option<Datum> {
+    unsafe fn column(self, number: usize) -> Option<Datum> {
         // SAFETY: the scan slot holds the current row, as the outer plan gave it.
-        unsafe { Slot::new((*self.state()).ss.ss_ScanTupleSlot) }.leading(number).get(number - 1)
+        unsafe {
+            let slot = (*self.state()).ss.ss_ScanTupleSlot;
+            if ((*slot).tts_nvalid as usize) < number {
+                slot_getsomeattrs_int(slot, number as c_int);
+            }
+            (!*(*slot).tts_isnull.add(number - 1)).then(|| *(*slot).tts_values.add(number - 1))
+        }
     }
 
     /// Lets PostgreSQL discard the rows before `position`.
@@ -267,6 +308,48 @@ impl Window {
     fn state(self) -> *mut WindowAggState {
         // SAFETY: `of` checked the object.
         unsafe { (*self.0).state }
+    }
+}
+
+/// Reads the first argument of one window function in a query, which is the value to score.
+pub struct FirstArgument<'site> {
+    input: Input,
+    /// The number of the input column, when the argument is nothing more.
+    column: Option<usize>,
+    scratch: Scratch<'site>,
+    /// It serves one call site only.
+    site: PhantomData<*mut &'site ()>,
+}
+
+impl<'site> FirstArgument<'site> {
+    pub fn new(window: Window<'_, 'site>) -> Self {
+        let input = Input::require(window.1.argument_types().first().copied().unwrap_or_default());
+        // SAFETY: the type matches the tag.
+        let variable =
+            window.expressions().next().and_then(|x| unsafe { nodes::downcast::<pg_sys::Var, _>(x, NodeTag::T_Var) });
+        let column = variable
+            .filter(|x| i64::from(x.varno) == i64::from(pg_sys::OUTER_VAR) && x.varattno > 0)
+            .map(|x| x.varattno as usize);
+        Self { input, column, scratch: Scratch::new(window.1.site_memory()), site: PhantomData }
+    }
+
+    /// `None` past the end of the partition.
+    ///
+    /// Callers read each row once, so a volatile argument is the same in its score and in every baseline.
+    #[inline(always)]
+    pub fn at(&self, window: Window<'_, 'site>, position: u64) -> Option<Value> {
+        self.scratch.run(
+            #[inline(always)]
+            // SAFETY: `column` and `input` describe the first argument.
+            || unsafe {
+                let datum = match self.column {
+                    _ if position != window.position() => window.first_argument_at(position)?,
+                    Some(number) => window.column(number),
+                    None => window.argument(0),
+                };
+                Some(self.input.read(datum))
+            },
+        )
     }
 }
 

@@ -18,9 +18,8 @@ mod volatility;
 
 use std::ffi::CStr;
 
-use pgrx::pg_sys::Datum;
-
-use crate::pg::call::{Call, sql_functions};
+use crate::pg::call::sql_functions;
+use crate::pg::planner_support::{Answer, Request};
 
 const NAME: &CStr = c"zscore";
 
@@ -33,7 +32,7 @@ pub fn init() {
 sql_functions!(
     /// The window functions' planner support. It answers nothing: being called loads the library,
     /// and so installs the planner hook in time for a connection's first query.
-    fn zscore_window_support(_call: Call) -> Option<Datum> {
-        Some(Datum::null())
+    fn zscore_window_support(_call: &Call, _request: Request) -> Answer {
+        Answer::NONE
     }
 );

@@ -9,8 +9,9 @@ use crate::pg::executor::{Child, Expression};
 use crate::pg::memory::{Buffer, Memory};
 use crate::pg::nodes::items;
 use crate::pg::row::RowType;
+use crate::pg::types::FromSql;
 use crate::stats::Rules;
-use crate::window;
+use crate::window::Options;
 
 pub struct Setup<'m> {
     pub layout: &'m Layout,
@@ -50,9 +51,7 @@ impl<'m> Setup<'m> {
 
     /// Evaluates each score's options.
     pub fn rules<'r>(&self, memory: Memory<'r>) -> Buffer<'r, Rules> {
-        memory.collect(self.layout.scores.iter().map(|score| {
-            window::read_rules(score.method, |argument| self.options[score.options + argument - 1].evaluate())
-        }))
+        memory.collect(self.layout.scores.iter().map(|score| self.options[score.options..].rules(score.method)))
     }
 
     pub fn rescan_children(&mut self) {
@@ -85,5 +84,12 @@ unsafe fn check_execute_privilege(function: Oid) {
         if (&raw const pg_sys::object_access_hook).read().is_some() {
             pg_sys::RunFunctionExecuteHook(function);
         }
+    }
+}
+
+/// A score's options, followed by those of later scores.
+impl Options for [Expression<'_>] {
+    fn option<T: for<'a> FromSql<'a>>(&self, index: usize) -> Option<T> {
+        self[index - 1].evaluate()
     }
 }

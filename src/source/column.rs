@@ -2,10 +2,8 @@
 
 use pgrx::pg_sys::Oid;
 
-use crate::pg::datum::Fields;
+use crate::pg::catalog::quote;
 use crate::pg::input::Input;
-use crate::pg::query::{Row, quote};
-use crate::stats::Value;
 
 #[derive(Clone, PartialEq)]
 pub struct Column {
@@ -23,13 +21,6 @@ pub struct Column {
 impl Column {
     pub fn quoted(&self) -> String {
         quote(&self.name)
-    }
-
-    /// The value of this scorable column, which the query has at `index`.
-    #[inline]
-    pub fn read(&self, row: Row, index: usize) -> Value {
-        // SAFETY: as the caller says, the query has this column there.
-        unsafe { self.input.expect("a scorable column").read(row.datum(index)) }
     }
 
     /// `expression` cast to this column's base type, so that it matches one of our overloads exactly.

@@ -2,11 +2,12 @@
 //!
 //! Generated SQL runs under the caller's `search_path`, which their views and policies may rely on.
 //! So it gives every function, operator and type its schema.
+#![forbid(unsafe_code)]
 
 mod column;
 mod grouping;
 mod relation;
 
 pub use column::{Column, Role};
-pub use grouping::{Grouping, json_object};
+pub use grouping::{Grouping, ONLY_GROUP, json_object};
 pub use relation::Source;

@@ -1,17 +1,18 @@
 //! Looks up a source, and the columns that a user names in it.
 
-use pgrx::pg_sys::{self, Datum, Oid};
+use pgrx::pg_sys::Oid;
 
 use super::column::{Column, Role};
+use crate::pg::arguments::Arguments;
 use crate::pg::call::Call;
-use crate::pg::datum::Fields;
 use crate::pg::error::{Code, Report};
 use crate::pg::input::Input;
-use crate::pg::options;
 use crate::pg::progress::Progress;
-use crate::pg::query::Parameters;
+use crate::pg::query::{Parameters, Row, parameters, to_the_end};
+use crate::pg::{catalog, options};
 
 pub struct Source {
+    id: Oid,
     /// As the user would write it.
     pub name: String,
     /// With its schema.
@@ -31,7 +32,7 @@ const RELATION: &str = "
     WHERE c.oid = $1 AND f.oid = $2";
 
 const COLUMNS: &str = "
-    SELECT attname::text, atttypid::int8, format_type(atttypid, NULL), has_column_privilege(attrelid, attnum, 'SELECT'),
+    SELECT attname::text, atttypid, format_type(atttypid, NULL), has_column_privilege(attrelid, attnum, 'SELECT'),
            'p' = ANY (keys),
            keys <> '{}' OR attidentity <> '' OR EXISTS (
                SELECT FROM pg_attrdef
@@ -44,56 +45,82 @@ const COLUMNS: &str = "
     ORDER BY attnum";
 
 impl Source {
-    /// Also reports progress on behalf of the calling function, until it is dropped.
-    pub fn open(call: Call, source: Option<Datum>) -> Self {
-        let source = options::required("source", source);
-        // SAFETY: the lock lasts until the transaction ends, so the name that we write keeps meaning this relation.
-        unsafe { pg_sys::LockRelationOid(Oid::from(source.value() as u32), pg_sys::AccessShareLock as _) };
-        let mut parameters = Parameters::default();
-        parameters.bind(pg_sys::OIDOID, source);
-        parameters.bind(pg_sys::OIDOID, Datum::from(u32::from(call.function())));
+    /// The relation in the `source` argument.
+    pub fn of_argument(call: &Call, arguments: &Arguments) -> Self {
+        let id: Oid = arguments.required("source");
+        // A regclass is looked up without a lock. A query on the same name would follow a swap that it had to wait for.
+        let name = catalog::relation_name(id).unwrap_or_else(|| {
+            let message = format!("source with OID {} does not exist", u32::from(id));
+            Report::new(Code::ERRCODE_UNDEFINED_TABLE, message).raise()
+        });
+        Self::named(call, &name)
+    }
 
-        let (mut found, mut columns) = (None, Vec::new());
-        parameters.look_up(RELATION, |row| {
-            let name = row.text(5);
-            if !row.is_true(1) {
+    /// Locks the relation, and then describes it. Reports progress for the calling function, until it is dropped.
+    pub fn named(call: &Call, name: &str) -> Self {
+        let id = catalog::lock_relation(name);
+        let mut found = None;
+        parameters![id, call.function()].look_up(RELATION, |row| {
+            let name: String = row.or_default(5);
+            if !row.or_default::<bool>(1) {
                 Report::new(Code::ERRCODE_WRONG_OBJECT_TYPE, format!("source {name} is not a table or a view")).raise();
             }
-            if !row.is_true(2) {
+            if !row.or_default::<bool>(2) {
                 Report::new(Code::ERRCODE_INSUFFICIENT_PRIVILEGE, format!("permission denied for source {name}"))
                     .hint("It needs the SELECT privilege on the columns to be read.")
                     .raise();
             }
-            let (quoted, extension, is_temporary) = (row.text(0), row.text(3), row.is_true(6));
-            let _progress = Progress::start(format!("{} on {name}", row.text(4)));
-            found = Some(Self { name, quoted, columns: Vec::new(), extension, is_temporary, _progress });
-        });
-        parameters.look_up(COLUMNS, |row| {
-            // SAFETY: a catalog lookup.
-            let type_id = unsafe { pg_sys::getBaseType((row.integer(1).unwrap_or_default() as u32).into()) };
-            columns.push(Column {
-                name: row.text(0),
-                type_id,
-                type_name: row.text(2),
-                input: Input::of(type_id),
-                is_readable: row.is_true(3),
-                is_in_primary_key: row.is_true(4),
-                is_identifier: row.is_true(5),
+            found = Some(Self {
+                id,
+                _progress: Progress::start(format!("{} on {name}", row.or_default::<String>(4))),
+                name,
+                quoted: row.or_default(0),
+                columns: Vec::new(),
+                extension: row.or_default(3),
+                is_temporary: row.or_default(6),
             });
         });
-        let Some(found) = found else {
-            Report::new(
-                Code::ERRCODE_UNDEFINED_TABLE,
-                format!("source with OID {} does not exist", source.value() as u32),
-            )
-            .raise()
+        let mut source = found.expect("a locked relation is in the catalog");
+        parameters![id].look_up(COLUMNS, |row| {
+            let type_id = catalog::base_type(row.or_default(1));
+            source.columns.push(Column {
+                name: row.or_default(0),
+                type_id,
+                type_name: row.or_default(2),
+                input: Input::of(type_id),
+                is_readable: row.or_default(3),
+                is_in_primary_key: row.or_default(4),
+                is_identifier: row.or_default(5),
+            });
+        });
+        source
+    }
+
+    /// Passes each row of a query on the source to `visit`, until that returns false.
+    pub fn read_while(&self, sql: &str, parameters: &Parameters, visit: impl FnMut(Row) -> bool) {
+        // The lock does not keep a schema from being renamed.
+        let check_name = || {
+            if catalog::lock_relation(&self.quoted) != self.id {
+                let message = format!("source {} was replaced while it was being read", self.name);
+                Report::new(Code::ERRCODE_T_R_SERIALIZATION_FAILURE, message).hint("Try again.").raise();
+            }
         };
-        Self { columns, ..found }
+        parameters.select(sql, check_name, visit);
+    }
+
+    pub fn read(&self, sql: &str, parameters: &Parameters, visit: impl FnMut(Row)) {
+        self.read_while(sql, parameters, to_the_end(visit));
+    }
+
+    /// The column in an argument that must name one.
+    pub fn required_column(&self, arguments: &Arguments, argument: &str, role: Role) -> Column {
+        let given: Option<String> = arguments.get(argument);
+        let given = given.unwrap_or_else(|| options::null_error(argument).hint(self.usable(role)).raise());
+        self.column(argument, &given, role)
     }
 
     /// The column that the user named in `argument`.
-    pub fn column(&self, argument: &str, given: Option<&str>, role: Role) -> Column {
-        let given = options::required(argument, given);
+    pub fn column(&self, argument: &str, given: &str, role: Role) -> Column {
         let column = match self.candidates(given)[..] {
             [column] => column,
             [] => {
@@ -121,7 +148,7 @@ impl Source {
     /// The distinct columns that the user named in `argument`.
     pub fn columns(&self, argument: &str, given: &[String], role: Role) -> Vec<Column> {
         let mut columns = Vec::new();
-        for column in given.iter().map(|name| self.column(argument, Some(name), role)) {
+        for column in given.iter().map(|name| self.column(argument, name, role)) {
             if !columns.contains(&column) {
                 columns.push(column);
             }

@@ -1,36 +1,69 @@
 //! The window functions `zscore` and `modified_zscore`.
 
-mod arguments;
 mod moving;
 
-use pgrx::pg_sys::Datum;
-
 use crate::pg::call::{Call, sql_functions};
-use crate::pg::datum::float_datum;
-use crate::pg::window_api::Window;
-use crate::pg::{progress, settings};
+use crate::pg::types::FromSql;
+use crate::pg::window_api::{FirstArgument, Window};
+use crate::pg::{options, progress, settings};
 use crate::spill::sequence::{Fitted, Sequence};
-use crate::stats::Method;
-use arguments::Reader;
-pub use arguments::read_rules;
+use crate::stats::{Method, Rules, Value};
 use moving::MovingFrame;
 
+// The executor passes NULLs, and leaves a window function to fetch its arguments. They are listed to be checked.
 sql_functions!(
     /// `zscore(x, population, min_rows, min_spread) OVER w`
-    fn zscore_window(call: Call) -> Option<Datum> {
-        score_row(call, Method::Standard)
+    fn zscore_window(
+        call: &Call<'site>,
+        #[cache] scorer: &mut Option<Scorer<'site>>,
+        _x: Option<Value>,
+        _population: Option<bool>,
+        _min_rows: Option<i64>,
+        _min_spread: Option<f64>,
+    ) -> Option<f64> {
+        score_row(call, scorer, Method::Standard)
     }
 
     /// `modified_zscore(x, min_rows, min_spread) OVER w`
-    fn modified_zscore_window(call: Call) -> Option<Datum> {
-        score_row(call, Method::Modified)
+    fn modified_zscore_window(
+        call: &Call<'site>,
+        #[cache] scorer: &mut Option<Scorer<'site>>,
+        _x: Option<Value>,
+        _min_rows: Option<i64>,
+        _min_spread: Option<f64>,
+    ) -> Option<f64> {
+        score_row(call, scorer, Method::Modified)
     }
 );
 
+/// Whatever can evaluate the arguments of a window function.
+pub trait Options {
+    /// `x` has index 0.
+    fn option<T: for<'a> FromSql<'a>>(&self, index: usize) -> Option<T>;
+
+    #[inline]
+    fn rules(&self, method: Method) -> Rules {
+        let (population, rest) = match method {
+            Method::Standard => (self.option(1), 2),
+            Method::Modified => (Some(false), 1),
+        };
+        options::rules(population, self.option(rest), self.option(rest + 1))
+    }
+}
+
+impl Options for Window<'_, '_> {
+    #[inline(always)]
+    fn option<T: for<'a> FromSql<'a>>(&self, index: usize) -> Option<T> {
+        self.evaluate(index)
+    }
+}
+
 /// What one window function in a query keeps from row to row.
-struct Scorer<'m> {
-    arguments: Reader<'m>,
-    frame: Frame<'m>,
+struct Scorer<'site> {
+    x: FirstArgument<'site>,
+    /// The options, when they are the same for every row.
+    constant_rules: Option<Rules>,
+    frame: Frame<'site>,
 }
 
 #[expect(clippy::large_enum_variant, reason = "there is one for each function in a query")]
@@ -40,17 +73,17 @@ enum Frame<'m> {
 }
 
 #[inline]
-fn score_row(call: Call, method: Method) -> Option<Datum> {
+fn score_row<'site>(call: &Call<'site>, scorer: &mut Option<Scorer<'site>>, method: Method) -> Option<f64> {
     let window = Window::of(call);
-    let scorer = call.cached(|| Scorer::new(call, window, method));
-    let rules = scorer.arguments.rules(window);
-    let score = match &mut scorer.frame {
+    let scorer = scorer.get_or_insert_with(|| Scorer::new(call, window, method));
+    let rules = scorer.constant_rules.unwrap_or_else(|| window.rules(method));
+    match &mut scorer.frame {
         Frame::Whole(values, fitted) => {
             // Position 0 also marks a rescan, and the end of a partition that was left early.
             if window.position() == 0 {
                 values.clear();
                 let mut position = 0;
-                while let Some(x) = scorer.arguments.x(window, position) {
+                while let Some(x) = scorer.x.at(window, position) {
                     values.push(x);
                     progress::count_row();
                     position += 1;
@@ -59,17 +92,18 @@ fn score_row(call: Call, method: Method) -> Option<Datum> {
             }
             fitted.get(rules.population).score(values.next(), &rules)
         }
-        Frame::Moving(frame) => frame.score_row(window, &scorer.arguments, &rules),
-    };
-    score.map(float_datum)
+        Frame::Moving(frame) => frame.score_row(window, &scorer.x, &rules),
+    }
 }
 
-impl<'m> Scorer<'m> {
-    fn new(call: Call, window: Window, method: Method) -> Self {
+impl<'site> Scorer<'site> {
+    #[cold]
+    fn new(call: &Call<'site>, window: Window<'_, 'site>, method: Method) -> Self {
         let memory = call.site_memory().child(c"zscore window");
         let clause = window.clause();
         Self {
-            arguments: Reader::new(call, window, method, memory),
+            x: FirstArgument::new(window),
+            constant_rules: window.has_constant_options().then(|| window.rules(method)),
             frame: if clause.is_whole_partition() {
                 Frame::Whole(
                     Sequence::new(memory, method, settings::work_mem() / window.function_count()),

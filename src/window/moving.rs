@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use super::arguments::Reader;
 use crate::pg::guard;
 use crate::pg::memory::Memory;
-use crate::pg::window_api::{Exclusion, FrameClause, FrameRows, Window};
+use crate::pg::window_api::{Exclusion, FirstArgument, FrameClause, FrameRows, Window};
 use crate::stats::{Fit, Method, Rows, Rules, SlidingMedian, SlidingMoments, Value};
 
 /// PostgreSQL is told which rows it may discard once in this many.
@@ -48,13 +47,13 @@ impl<'m> MovingFrame<'m> {
     }
 
     #[inline]
-    pub fn score_row(&mut self, window: Window, arguments: &Reader, rules: &Rules) -> Option<f64> {
+    pub fn score_row(&mut self, window: Window<'_, 'm>, x: &FirstArgument<'m>, rules: &Rules) -> Option<f64> {
         let current = window.position();
         if current == 0 {
             self.clear();
         }
         let mut frame = window.frame();
-        self.read_through(window, arguments, frame.span.end.max(current + 1));
+        self.read_through(window, x, frame.span.end.max(current + 1));
         frame.span.end = frame.span.end.min(self.rows.end());
         let x = self.rows.get(current);
         let fit = self.fit(&frame, if frame.span.contains(&current) { x } else { Value::NULL }, rules);
@@ -85,12 +84,12 @@ impl<'m> MovingFrame<'m> {
     }
 
     #[inline]
-    fn read_through(&mut self, window: Window, arguments: &Reader, mut end: u64) {
+    fn read_through(&mut self, window: Window<'_, 'm>, x: &FirstArgument<'m>, mut end: u64) {
         if self.has_spilled && end > self.rows.end().max(window.position() + 1) {
             end = end.saturating_add(READ_AHEAD);
         }
         while self.rows.end() < end {
-            let Some(x) = arguments.x(window, self.rows.end()) else { break };
+            let Some(x) = x.at(window, self.rows.end()) else { break };
             self.rows.push(x);
         }
     }

@@ -1,14 +1,13 @@
 //! Raising an alert, and answering one.
 
-use pgrx::pg_sys::{Datum, INTERVALOID, TEXTOID};
-
 use super::tables::Tables;
 use crate::monitor::calendar;
-use crate::pg::call::{Call, sql_functions};
-use crate::pg::datum::{Fields, void};
+use crate::pg::arguments::Arguments;
+use crate::pg::call::Call;
 use crate::pg::error::{Code, Report};
-use crate::pg::query::Parameters;
-use crate::pg::{options, text, time_zone};
+use crate::pg::query::parameters;
+use crate::pg::text;
+use crate::pg::time::Timestamptz;
 
 /// How many problems of each kind an alert spells out.
 const LISTED: i64 = 20;
@@ -32,64 +31,55 @@ const UNHEALTHY: &str = "
 const LOCK_CHECK: &str =
     "SELECT FROM @.zscore_checks WHERE name = (SELECT check_name FROM @.zscore_incidents WHERE id = $1) FOR UPDATE";
 
-sql_functions!(
-    /// `zscore_assert_checks(max_age)`
-    fn zscore_assert_checks(call: Call) -> Option<Datum> {
-        call.datum(0).map(|max_age| calendar::before(0, "max_age", max_age));
-        let problems = Tables::with(|tables| {
-            let (mut parameters, mut problems) = (Parameters::default(), open_incidents(tables, None, LISTED));
-            parameters.bind(INTERVALOID, call.datum(0));
-            parameters.integer(LISTED);
-            tables.query(UNHEALTHY, &parameters, |row| problems.push(row.text(0)));
-            problems
-        });
-        let Some((first, others)) = problems.split_first() else { return void() };
-        let report = Report::new(Code::ERRCODE_CHECK_VIOLATION, first).hint(
-            "Answer an incident with zscore_dismiss(id) or zscore_accept(id). \
+/// `zscore_assert_checks(max_age)`
+pub fn assert_checks(call: &Call) {
+    let max_age = Arguments::of_call(call).get("max_age");
+    max_age.map(|max_age| calendar::before(0, "max_age", max_age));
+    let problems = Tables::with(|tables| {
+        let mut problems = open_incidents(tables, None, LISTED);
+        tables.query(UNHEALTHY, &parameters![max_age, LISTED], |row| problems.push(row.or_default(0)));
+        problems
+    });
+    let Some((first, others)) = problems.split_first() else { return };
+    let report = Report::new(Code::ERRCODE_CHECK_VIOLATION, first).hint(
+        "Answer an incident with zscore_dismiss(id) or zscore_accept(id). \
              A failed check passes again once it has run.",
-        );
-        if others.is_empty() { report } else { report.detail(others.join("\n")) }.raise()
-    }
+    );
+    if others.is_empty() { report } else { report.detail(others.join("\n")) }.raise()
+}
 
-    /// `zscore_dismiss(incident_id)`
-    fn zscore_dismiss(call: Call) -> Option<Datum> {
-        answer(call, "dismissed")
-    }
+/// `zscore_dismiss(incident_id)`
+pub fn dismiss(call: &Call) {
+    answer(call, "dismissed")
+}
 
-    /// `zscore_accept(incident_id)`
-    fn zscore_accept(call: Call) -> Option<Datum> {
-        answer(call, "accepted")
-    }
-);
+/// `zscore_accept(incident_id)`
+pub fn accept(call: &Call) {
+    answer(call, "accepted")
+}
 
 /// A line for each open incident of one check or of all, and one more if there are over `most`.
 pub fn open_incidents(tables: &Tables, check: Option<&str>, most: i64) -> Vec<String> {
-    let (mut parameters, mut lines, mut count) = (Parameters::default(), Vec::new(), 0);
-    parameters.bind(TEXTOID, check.map(text::datum));
-    parameters.integer(most);
-    tables.query(OPEN, &parameters, |row| {
-        let [total, id, time] = [0, 1, 4].map(|index| row.integer(index).unwrap_or_default());
-        let group = row.datum(3).map(|_| format!(" for {}", row.text(3))).unwrap_or_default();
-        let range = row.float(6).zip(row.float(7));
-        let expected = range.map_or("a finite number".into(), |(low, high)| {
+    let (mut lines, mut count) = (Vec::new(), 0);
+    tables.query(OPEN, &parameters![check, most], |row| {
+        let id: i64 = row.or_default(1);
+        let name: String = row.or_default(2);
+        let group = row.get::<String>(3).map(|key| format!(" for {key}")).unwrap_or_default();
+        let time: Timestamptz = row.or_default(4);
+        let value = text::float(row.get(5).unwrap_or(f64::NAN));
+        let expected = row.get(6).zip(row.get(7)).map_or("a finite number".into(), |(low, high)| {
             format!("{} to {}", text::rounded(low), text::rounded(high))
         });
-        let value = text::float(row.float(5).unwrap_or(f64::NAN));
-        lines.push(format!(
-            "check \"{}\"{group} was {value} at {}, expected {expected} (incident {id})",
-            row.text(2),
-            time_zone::format(time)
-        ));
-        count = total;
+        lines.push(format!("check \"{name}\"{group} was {value} at {time}, expected {expected} (incident {id})"));
+        count = row.or_default(0);
     });
     lines.extend((count > most).then(|| format!("and {} more open", count - most)));
     lines
 }
 
-fn answer(call: Call, state: &str) -> Option<Datum> {
-    let (mut parameters, id) = (Parameters::default(), options::required("incident_id", call.integer(0)));
-    parameters.integer(id);
-    parameters.text(state);
+fn answer(call: &Call, state: &str) {
+    let id: i64 = Arguments::of_call(call).required("incident_id");
+    let parameters = parameters![id, state];
     Tables::with(|tables| {
         let mut is_found = false;
         tables.execute(LOCK_CHECK, &parameters);
@@ -104,5 +94,4 @@ fn answer(call: Call, state: &str) -> Option<Datum> {
                 .raise();
         }
     });
-    void()
 }

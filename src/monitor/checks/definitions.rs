@@ -1,20 +1,17 @@
 //! Adding, replacing, loading and dropping checks.
 
-use pgrx::pg_sys::{self, Datum, FLOAT8OID, INT8OID, INTERVALOID, TEXTARRAYOID};
-
 use super::review::Review;
 use super::tables::Tables;
-use super::trust;
 use crate::monitor::calendar::before;
 use crate::monitor::extract::Extract;
 use crate::monitor::walk;
 use crate::monitor::watch::{Subject, Watch};
 use crate::pg::arguments::Arguments;
-use crate::pg::call::{Call, sql_functions};
-use crate::pg::datum::{Fields, void};
+use crate::pg::call::Call;
 use crate::pg::error::{Code, Report};
-use crate::pg::query::{self, Parameters};
-use crate::pg::{array, options, settings, text};
+use crate::pg::query::parameters;
+use crate::pg::time::Timestamptz;
+use crate::pg::{settings, statement, trust};
 use crate::source::Source;
 
 const MAX_NAME_BYTES: usize = 200;
@@ -40,60 +37,54 @@ const CLOSE_SUPERSEDED: &str = "
     UPDATE @.zscore_incidents i SET state = CASE state WHEN 'open' THEN 'closed' ELSE state END, is_ongoing = false
     FROM @.zscore_checks c WHERE c.name = $1 AND i.check_name = $1 AND i.revision < c.revision AND i.is_ongoing";
 
-sql_functions!(
-    /// `zscore_add_check(name, source, time_column, ..., delay)`
-    fn zscore_add_check(call: Call) -> Option<Datum> {
-        let mut arguments = Arguments::new(call);
-        let name = options::required("name", arguments.text()).trim().to_owned();
-        if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
-            Report::bad_argument(format!("name must have 1 to {MAX_NAME_BYTES} bytes, but has {}", name.len())).raise();
+/// `zscore_add_check(name, source, time_column, ..., delay)`
+pub fn add_check(call: &Call) {
+    let arguments = Arguments::of_call(call);
+    let name = arguments.required::<String>("name").trim().to_owned();
+    if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
+        Report::bad_argument(format!("name must have 1 to {MAX_NAME_BYTES} bytes, but has {}", name.len())).raise();
+    }
+    Tables::with(|tables| {
+        let check = Check::read(Source::of_argument(call, &arguments), &arguments, Timestamptz::now().0);
+        if check.source.is_temporary {
+            Report::new(
+                Code::ERRCODE_WRONG_OBJECT_TYPE,
+                format!("source {} is temporary, so a later run would not find it", check.source.name),
+            )
+            .raise();
         }
-        Tables::with(|tables| {
-            // SAFETY: a plain read.
-            let check = Check::read(call, &mut arguments, unsafe { pg_sys::GetCurrentTransactionStartTimestamp() });
-            if check.source.is_temporary {
-                Report::new(
-                    Code::ERRCODE_WRONG_OBJECT_TYPE,
-                    format!("source {} is temporary, so a later run would not find it", check.source.name),
-                )
-                .raise();
-            }
-            // Whatever would go wrong tonight goes wrong now.
-            let mut review = Review::new(&check.watch, check.until, None, None);
-            check.walk(call, &mut review);
+        // Whatever would go wrong tonight goes wrong now.
+        let mut review = Review::new(&check.watch, check.until, None, None);
+        check.walk(call, &mut review);
 
-            let (mut parameters, subject) = (Parameters::default(), &check.watch.subject);
-            for text in [&name, &check.source.quoted, &subject.time.name, subject.metric.name()] {
-                parameters.text(text);
-            }
-            parameters.bind(pg_sys::TEXTOID, subject.value.as_ref().map(|column| text::datum(&column.name)));
-            parameters.bind(INTERVALOID, call.datum(5));
-            parameters
-                .bind(TEXTARRAYOID, array::of_texts(subject.grouping.0.iter().map(|column| column.name.as_str())));
-            parameters.text(subject.direction.name());
-            parameters.text(&subject.calendar.zone.name());
-            for (index, type_id) in
-                (9..).zip([FLOAT8OID, INT8OID, pg_sys::TEXTOID, INT8OID, FLOAT8OID, INT8OID, INTERVALOID])
-            {
-                parameters.bind(type_id, call.datum(index));
-            }
-            tables.execute(SAVE, &parameters);
-            tables.execute(CLOSE_SUPERSEDED, &parameters);
-        });
-        void()
-    }
+        let subject = &check.watch.subject;
+        let mut parameters = parameters![
+            &name,
+            &check.source.quoted,
+            &subject.time.name,
+            subject.metric.name(),
+            subject.value.as_ref().map(|column| &column.name),
+            arguments.field("bucket"),
+            subject.grouping.0.iter().map(|column| column.name.clone()).collect::<Vec<_>>(),
+            subject.direction.name(),
+            subject.calendar.zone.name(),
+        ];
+        for option in ["threshold", "history", "season", "min_rows", "min_spread", "merge_gap", "delay"] {
+            parameters.bind(arguments.field(option));
+        }
+        tables.execute(SAVE, &parameters);
+        tables.execute(CLOSE_SUPERSEDED, &parameters);
+    });
+}
 
-    /// `zscore_drop_check(name)`
-    fn zscore_drop_check(call: Call) -> Option<Datum> {
-        let name = options::required("name", Arguments::new(call).text());
-        Tables::with(|tables| {
-            let mut parameters = Parameters::default();
-            parameters.text(&tables.lock(Some(&[name]))[0]);
-            tables.execute("DELETE FROM @.zscore_checks WHERE name = $1", &parameters);
-        });
-        void()
-    }
-);
+/// `zscore_drop_check(name)`
+pub fn drop_check(call: &Call) {
+    let name = Arguments::of_call(call).required("name");
+    Tables::with(|tables| {
+        let parameters = parameters![tables.lock(Some(&[name]))];
+        tables.execute("DELETE FROM @.zscore_checks WHERE name = ANY ($1)", &parameters);
+    });
+}
 
 /// A check's series, at one moment.
 pub struct Check {
@@ -104,27 +95,22 @@ pub struct Check {
 }
 
 impl Check {
-    /// The columns of `zscore_checks` that [`read`](Self::read) takes, in the order of `zscore_add_check`'s arguments.
-    pub const COLUMNS: &str =
-        "source::regclass, time_column, metric, value_column, bucket, group_by, direction, time_zone,
-                               threshold, history, season, min_rows, min_spread, merge_gap, delay";
-
-    pub fn read(call: Call, arguments: &mut Arguments, as_of: i64) -> Self {
-        let source = Source::open(call, arguments.datum());
+    /// `arguments` are those of `zscore_add_check`, or a row of `zscore_checks`.
+    pub fn read(source: Source, arguments: &Arguments, as_of: i64) -> Self {
         let watch = Watch::read(Subject::read(&source, arguments), arguments);
-        let until = watch.start_of_point_at(before(as_of, "delay", options::required("delay", arguments.datum())));
+        let until = watch.start_of_point_at(before(as_of, "delay", arguments.required("delay")));
         Self { source, watch, until }
     }
 
-    pub fn walk(&self, call: Call, review: &mut Review) {
+    pub fn walk(&self, call: &Call, review: &mut Review) {
         let extract =
             Extract { source: &self.source, watch: &self.watch, since: Some(review.since()), until: self.until };
         // Group keys are compared from run to run, so they must not depend on the connection that runs the check.
         let zone = self.watch.subject.calendar.zone.name();
         let fixed = [(c"timezone", zone.as_str()), (c"intervalstyle", "postgres"), (c"extra_float_digits", "1")];
-        trust::reading(&self.source, || {
+        trust::refusing_others_code(|| {
             settings::with(&fixed, || {
-                query::with_latest_snapshot(|| walk::run(&extract, call.result_memory(), review))
+                statement::with_own_changes(|| walk::run(&extract, call.result_memory(), review))
             });
         });
         review.finish_group();

@@ -2,19 +2,18 @@
 
 use std::collections::HashMap;
 
-use pgrx::pg_sys::{BOOLOID, Datum, FLOAT8OID, JSONBOID, TEXTOID};
-
+use super::format::stored_instant;
 use super::tables::Tables;
 use crate::monitor::walk::Point;
-use crate::pg::datum::{Fields, float_datum};
-use crate::pg::query::Parameters;
-use crate::pg::{text, varlena};
+use crate::pg::options;
+use crate::pg::query::{Parameters, parameters};
+use crate::pg::time::Timestamptz;
 
 /// Those that can touch the history that a run reads. A long incident pushes that history back.
 const LOAD: &str = "
     WITH own AS NOT MATERIALIZED (SELECT * FROM @.zscore_incidents WHERE check_name = $1 AND revision = $2)
-    SELECT group_key, id, state, is_ongoing, started_at, last_at FROM own
-    WHERE state = 'open' OR last_at >= (SELECT least($3, min(started_at) - ($4 - $3)) FROM own WHERE last_at >= $3)
+    SELECT group_key::text, id, state, is_ongoing, started_at, last_at FROM own
+    WHERE (state <> 'open' AND last_at >= started_at) IS NOT TRUE OR last_at >= (SELECT least($3, min(started_at) - ($4 - $3)) FROM own WHERE last_at >= $3)
     ORDER BY started_at";
 
 /// The payload is open to every role that listens, so it holds none of the data.
@@ -24,7 +23,7 @@ const NOTIFY: &str =
 const INSERT: &str = "
     INSERT INTO @.zscore_incidents (is_ongoing, last_at, started_at, value, expected, low, high, score, reason,
                                     check_name, revision, group_key, state)
-    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, CASE WHEN $1 THEN 'open' ELSE 'closed' END)
+    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12::jsonb, CASE WHEN $1 THEN 'open' ELSE 'closed' END)
     RETURNING id";
 const EXTEND: &str = "
     UPDATE @.zscore_incidents
@@ -53,7 +52,7 @@ pub struct Episode {
 }
 
 pub enum Change {
-    New(Vec<u8>, Episode),
+    New(String, Episode),
     Update(Recorded, Episode),
     /// Its older points stand, but the metric is back to normal.
     End(Recorded),
@@ -68,23 +67,23 @@ pub struct IncidentLog<'a> {
 }
 
 impl IncidentLog<'_> {
-    /// By the contents of their group's key, oldest first.
-    pub fn load(&self, history_start: i64, rejudge_from: i64) -> HashMap<Vec<u8>, Vec<Recorded>> {
-        let (mut parameters, mut groups) = (Parameters::default(), HashMap::<_, Vec<_>>::new());
-        parameters.text(self.check);
-        parameters.integer(self.revision);
-        parameters.instant(history_start);
-        parameters.instant(rejudge_from);
+    /// By the text of their group's key, oldest first.
+    pub fn load(&self, history_start: i64, rejudge_from: i64) -> HashMap<String, Vec<Recorded>> {
+        let mut groups = HashMap::<_, Vec<_>>::new();
+        let parameters = parameters![self.check, self.revision, Timestamptz(history_start), Timestamptz(rejudge_from)];
         self.tables.query(LOAD, &parameters, |row| {
-            let [id, start, last] = [1, 4, 5].map(|index| row.integer(index).unwrap_or_default());
-            let state = row.text(2);
-            groups.entry(row.bytes(0).unwrap_or_default().to_vec()).or_default().push(Recorded {
+            let id = row.or_default(1);
+            let column = |name: &str| format!("{name} of incident {id}");
+            let missing = |name: &str| -> ! { options::null_error(&column(name)).raise() };
+            let time = |index, name| stored_instant(&column(name), row.get(index).unwrap_or_else(|| missing(name)));
+            let state: String = row.get(2).unwrap_or_else(|| missing("state"));
+            groups.entry(row.get(0).unwrap_or_else(|| missing("group_key"))).or_default().push(Recorded {
                 id,
                 is_accepted: state == "accepted",
                 is_retracted: state == "retracted",
-                is_ongoing: row.is_true(3),
-                start,
-                last,
+                is_ongoing: row.get(3).unwrap_or_else(|| missing("is_ongoing")),
+                start: time(4, "started_at"),
+                last: time(5, "last_at"),
             });
         });
         groups
@@ -96,10 +95,10 @@ impl IncidentLog<'_> {
         match change {
             Change::New(key, episode) => {
                 let mut parameters = episode.parameters();
-                parameters.text(self.check);
-                parameters.integer(self.revision);
-                parameters.bind(JSONBOID, varlena::datum(key));
-                self.tables.query(INSERT, &parameters, |row| announced = row.integer(0));
+                parameters.bind(self.check);
+                parameters.bind(self.revision);
+                parameters.bind(key);
+                self.tables.query(INSERT, &parameters, |row| announced = row.get(0));
             }
             Change::Update(incident, episode) => {
                 let restates = if incident.start >= rejudge_from { RESTATE } else { "" };
@@ -113,36 +112,30 @@ impl IncidentLog<'_> {
     }
 
     fn update(&self, sql: &str, incident: &Recorded, mut parameters: Parameters) {
-        let id = parameters.integer(incident.id);
+        let id = parameters.bind(incident.id);
         self.tables.execute(&format!("{sql} WHERE id = {id}"), &parameters);
     }
 
     fn notify(&self, id: i64) {
-        let mut parameters = Parameters::default();
-        parameters.text(&self.tables.schema);
-        parameters.text(self.check);
-        parameters.integer(id);
-        self.tables.execute(NOTIFY, &parameters);
+        self.tables.execute(NOTIFY, &parameters![&self.tables.schema, self.check, id]);
     }
 }
 
 /// `$1` and `$2` of the statements above.
-fn extent(is_ongoing: bool, last: i64) -> Parameters {
-    let mut parameters = Parameters::default();
-    parameters.bind(BOOLOID, Datum::from(is_ongoing));
-    parameters.instant(last);
-    parameters
+fn extent<'a>(is_ongoing: bool, last: i64) -> Parameters<'a> {
+    parameters![is_ongoing, Timestamptz(last)]
 }
 
 impl Episode {
     /// `$1` to `$9` of the statements above.
-    fn parameters(&self) -> Parameters {
-        let (Point { time, value, verdict, .. }, mut parameters) = (self.first, extent(self.is_ongoing, self.last));
-        parameters.instant(time);
+    fn parameters<'a>(&self) -> Parameters<'a> {
+        let Point { time, value, verdict, .. } = self.first;
+        let mut parameters = extent(self.is_ongoing, self.last);
+        parameters.bind(Timestamptz(time));
         for number in [value].into_iter().chain(verdict.band()).chain([verdict.score]) {
-            parameters.bind(FLOAT8OID, number.map(float_datum));
+            parameters.bind(number);
         }
-        parameters.bind(TEXTOID, verdict.reason.map(text::datum));
+        parameters.bind(verdict.reason);
         parameters
     }
 }

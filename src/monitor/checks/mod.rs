@@ -2,8 +2,13 @@
 
 mod alerts;
 mod definitions;
+mod format;
 mod incidents;
 mod review;
 mod run;
 mod tables;
-mod trust;
+
+pub use alerts::{accept, assert_checks, dismiss};
+pub use definitions::{add_check, drop_check};
+pub use run::run_checks;
+pub use tables::init;

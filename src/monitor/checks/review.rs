@@ -17,7 +17,7 @@ const MAX_CHANGES: usize = 100_000;
 
 /// The group being read.
 struct Group {
-    key: Vec<u8>,
+    key: String,
     recorded: Vec<Recorded>,
     numbering: Incidents,
     incident: i64,
@@ -33,7 +33,7 @@ pub struct Review<'a> {
     rejudge_from: i64,
     /// An episode that ended before here is not recorded.
     pub record_from: i64,
-    recorded: HashMap<Vec<u8>, Vec<Recorded>>,
+    recorded: HashMap<String, Vec<Recorded>>,
     group: Option<Group>,
     changes: Vec<Change>,
     pub has_seen_rows: bool,
@@ -138,12 +138,12 @@ impl<'a> Review<'a> {
 }
 
 impl Listener for Review<'_> {
-    fn start_group(&mut self, key: &[u8], numbering: Incidents) {
+    fn start_group(&mut self, key: &str, numbering: Incidents) {
         self.finish_group();
         self.has_seen_rows = true;
         let recorded = self.recorded.remove(key).unwrap_or_default();
         self.group = Some(Group {
-            key: key.to_vec(),
+            key: key.into(),
             recorded,
             numbering,
             incident: 0,

@@ -1,20 +1,21 @@
 //! `zscore_run_checks`.
 
-use pgrx::pg_sys::{Datum, INT8OID, TEXTOID};
-
 use super::alerts;
 use super::definitions::Check;
+use super::format::stored_instant;
 use super::incidents::IncidentLog;
 use super::review::Review;
 use super::tables::Tables;
 use crate::monitor::calendar::checked_instant;
 use crate::pg::arguments::Arguments;
-use crate::pg::call::{Call, sql_functions};
+use crate::pg::call::Call;
 use crate::pg::error::{Code, Report};
 use crate::pg::memory::OwnedMemory;
-use crate::pg::query::Parameters;
+use crate::pg::query::parameters;
 use crate::pg::record::ResultSet;
-use crate::pg::{options, subtransaction, text, time_zone};
+use crate::pg::time::Timestamptz;
+use crate::pg::{subtransaction, text};
+use crate::source::Source;
 
 const MAX_NAMES: usize = 10_000;
 
@@ -30,25 +31,22 @@ struct Outcome {
     remark: Option<String>,
 }
 
-sql_functions!(
-    /// `zscore_run_checks(names, as_of)`
-    fn zscore_run_checks(call: Call) -> Option<Datum> {
-        let mut arguments = Arguments::new(call);
-        let names = arguments.texts("names", MAX_NAMES);
-        let as_of = checked_instant("as_of", options::required("as_of", arguments.integer()));
-        let result = ResultSet::new(call, [TEXTOID, TEXTOID, INT8OID, INT8OID, TEXTOID]);
-        Tables::with(|tables| {
-            for name in tables.lock(names.as_deref()) {
-                let memory = OwnedMemory::new(call.result_memory(), c"zscore check");
-                // SAFETY: the fields have the types that the result was made with.
-                memory.get().enter(|| unsafe { result.push(run_and_log(call, tables, &name, as_of)) });
-            }
-        });
-        None
-    }
-);
+/// `zscore_run_checks(names, as_of)`
+pub fn run_checks<'call>(call: &'call Call) -> ResultSet<'call> {
+    let arguments = Arguments::of_call(call);
+    let names = arguments.list("names", MAX_NAMES);
+    let as_of = checked_instant("as_of", arguments.required::<Timestamptz>("as_of").0);
+    let mut result = ResultSet::new(call);
+    Tables::with(|tables| {
+        for name in tables.lock(names.as_deref()) {
+            let memory = OwnedMemory::new(call.result_memory(), c"zscore check");
+            memory.get().enter(|| run_and_log(call, tables, &name, as_of, &mut result));
+        }
+    });
+    result
+}
 
-fn run_and_log(call: Call, tables: &Tables, name: &str, as_of: i64) -> [Option<Datum>; 5] {
+fn run_and_log(call: &Call, tables: &Tables, name: &str, as_of: i64, result: &mut ResultSet) {
     let (status, outcome) = match subtransaction::attempt(|| run(call, tables, name, as_of)) {
         Ok(outcome) => match alerts::open_incidents(tables, Some(name), 1).join(", ") {
             open if open.is_empty() => ("ok", outcome),
@@ -59,41 +57,29 @@ fn run_and_log(call: Call, tables: &Tables, name: &str, as_of: i64) -> [Option<D
             ("error", Outcome { remark: Some(error), ..Outcome::default() })
         }
     };
-    let (mut parameters, message) = (Parameters::default(), outcome.remark.as_deref().map(text::datum));
-    parameters.text(name);
-    parameters.instant(as_of);
-    parameters.text(status);
-    parameters.integer(outcome.points);
-    parameters.integer(outcome.new_incidents);
-    parameters.bind(TEXTOID, message);
-    tables.execute(LOG, &parameters);
-    [
-        Some(text::datum(name)),
-        Some(text::datum(status)),
-        Some(outcome.points.into()),
-        Some(outcome.new_incidents.into()),
-        message,
-    ]
+    let Outcome { points, new_incidents, remark } = outcome;
+    let message = remark.as_deref().map(text::readable);
+    tables.execute(LOG, &parameters![name, Timestamptz(as_of), status, points, new_incidents, message.as_ref()]);
+    result.push([&name, &status, &points, &new_incidents, &message]);
 }
 
-fn run(call: Call, tables: &Tables, name: &str, as_of: i64) -> Outcome {
-    let (mut parameters, mut saved, memory) = (Parameters::default(), Vec::new(), call.result_memory());
-    parameters.text(name);
-    let sql = format!(
-        "SELECT revision, watched_from, judged_until, judged_until > clock_timestamp(), {}
-         FROM @.zscore_checks WHERE name = $1",
-        Check::COLUMNS
-    );
-    tables.query(&sql, &parameters, |row| saved = row.copy_to(memory));
-    let mut saved = Arguments::from(saved);
-    let (revision, watched_from, judged_until) =
-        (saved.integer().unwrap_or_default(), saved.integer(), saved.integer());
-    let is_ahead_of_time = saved.boolean() == Some(true);
-    let check = Check::read(call, &mut saved, as_of);
+fn run(call: &Call, tables: &Tables, name: &str, as_of: i64) -> Outcome {
+    let memory = OwnedMemory::new(call.result_memory(), c"zscore saved check");
+    let mut saved = None;
+    let sql = "SELECT judged_until > clock_timestamp() AS is_ahead_of_time, * FROM @.zscore_checks WHERE name = $1";
+    tables.query(sql, &parameters![name], |row| saved = Some(Arguments::of_row(row, memory.get())));
+    let saved = saved.expect("a locked check");
+    let revision = saved.required("revision");
+    let [watched_from, judged_until] =
+        ["watched_from", "judged_until"].map(|column| saved.get(column).map(|time| stored_instant(column, time)));
+    let is_ahead_of_time = saved.get("is_ahead_of_time") == Some(true);
+    // The connection's zone may not stand in for the one that was saved.
+    saved.required::<String>("time_zone");
+    let check = Check::read(Source::named(call, &saved.required::<String>("source")), &saved, as_of);
 
     // What is settled is not judged again, so a runner that waited for a later one has nothing to do.
     if let Some(judged_until) = judged_until.filter(|&judged_until| check.until < judged_until) {
-        let remark = format!("already judged up to {}", time_zone::format(judged_until));
+        let remark = format!("already judged up to {}", Timestamptz(judged_until));
         if is_ahead_of_time {
             Report::new(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, format!("{remark}, which is in the future"))
                 .hint("Add the check again to start afresh.")
@@ -114,8 +100,8 @@ fn run(call: Call, tables: &Tables, name: &str, as_of: i64) -> Outcome {
         return Outcome { remark: Some("no rows to judge yet".into()), ..Outcome::default() };
     }
     let new_incidents = review.record(&log);
-    parameters.instant(watched_from.unwrap_or(review.record_from));
-    parameters.instant(check.until);
+    let parameters =
+        parameters![name, Timestamptz(watched_from.unwrap_or(review.record_from)), Timestamptz(check.until)];
     tables.execute("UPDATE @.zscore_checks SET watched_from = $2, judged_until = $3 WHERE name = $1", &parameters);
     let remark = (new_incidents > 0).then(|| "the new incidents are already over".into());
     Outcome { points: review.new_points, new_incidents, remark }

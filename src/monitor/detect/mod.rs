@@ -35,8 +35,6 @@ pub enum Status {
 }
 
 impl Status {
-    pub const ALL: [Self; 4] = [Self::Ok, Self::Outlier, Self::WarmingUp, Self::NoData];
-
     pub fn name(self) -> &'static str {
         ["ok", "outlier", "warming_up", "no_data"][self as usize]
     }

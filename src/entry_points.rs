@@ -1,0 +1,92 @@
+//! The functions that SQL calls in `explore` and `monitor`. Exporting one is unsafe, which those modules forbid.
+
+use crate::explore;
+use crate::monitor::{self, BucketNumbering, checks};
+use crate::pg::call::sql_functions;
+use crate::pg::record::ResultSet;
+use crate::pg::time::{AnyTime, Interval, Timestamptz};
+use crate::pg::types::Text;
+
+sql_functions!(
+    /// `zscore_profile`
+    fn zscore_profile(call: &'call Call) -> ResultSet<'call> {
+        explore::profile(call)
+    }
+
+    /// `zscore_outliers`
+    fn zscore_outliers(call: &'call Call) -> ResultSet<'call> {
+        explore::outliers(call)
+    }
+
+    /// `zscore_assert`
+    fn zscore_assert(call: &Call) -> i64 {
+        explore::assert(call)
+    }
+
+    /// `zscore_sweep`
+    fn zscore_sweep(call: &'call Call) -> ResultSet<'call> {
+        explore::sweep(call)
+    }
+
+    /// `zscore_histogram`
+    fn zscore_histogram(call: &Call) -> String {
+        explore::histogram(call)
+    }
+
+    /// `zscore_plot`
+    fn zscore_plot(call: &Call) -> String {
+        explore::plot(call)
+    }
+
+    /// `zscore_series`
+    fn zscore_series(call: &'call Call) -> ResultSet<'call> {
+        monitor::series(call)
+    }
+
+    /// `zscore_init`
+    fn zscore_init(call: &Call) {
+        checks::init(call)
+    }
+
+    /// `zscore_add_check`
+    fn zscore_add_check(call: &Call) {
+        checks::add_check(call)
+    }
+
+    /// `zscore_drop_check`
+    fn zscore_drop_check(call: &Call) {
+        checks::drop_check(call)
+    }
+
+    /// `zscore_run_checks`
+    fn zscore_run_checks(call: &'call Call) -> ResultSet<'call> {
+        checks::run_checks(call)
+    }
+
+    /// `zscore_assert_checks`
+    fn zscore_assert_checks(call: &Call) {
+        checks::assert_checks(call)
+    }
+
+    /// `zscore_dismiss`
+    fn zscore_dismiss(call: &Call) {
+        checks::dismiss(call)
+    }
+
+    /// `zscore_accept`
+    fn zscore_accept(call: &Call) {
+        checks::accept(call)
+    }
+
+    /// `zscore_bucket_number`
+    fn zscore_bucket_number(
+        call: &Call<'site>,
+        #[cache] numbering: &mut Option<BucketNumbering<'site>>,
+        time: Option<AnyTime>,
+        bucket: Option<Interval>,
+        time_zone: Option<Text>,
+        until: Option<Timestamptz>,
+    ) -> Option<i64> {
+        Some(BucketNumbering::cached(call, numbering, bucket?, &time_zone?, until?).number_of(time?))
+    }
+);

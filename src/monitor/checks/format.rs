@@ -1,0 +1,70 @@
+//! What the check tables must look like. They are their owner's to alter, so nothing about them is taken on trust.
+
+use crate::monitor::calendar::REAL_DATES;
+use crate::pg::error::{Code, Report};
+use crate::pg::query::parameters;
+use crate::pg::time::Timestamptz;
+
+pub const DEFINITION: &str = include_str!("../../../sql/check_tables.sql");
+/// A change to the tables must raise this, and add a migration to `zscore_init`.
+const VERSION: &str = "1";
+
+/// The first of the columns `$3`, of the tables `$2` in schema `$1`, that does not have the type in `$4`.
+const FIRST_ALTERED: &str = "
+    SELECT w.relname, w.attname, format_type(a.atttypid, NULL), format_type(w.type::regtype, NULL)
+    FROM unnest($2, $3, $4) WITH ORDINALITY AS w(relname, attname, type, place)
+    LEFT JOIN pg_attribute a ON a.attname = w.attname::name AND a.attrelid = (
+        SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+        WHERE n.nspname = $1::name AND c.relname = w.relname::name)
+    WHERE a.atttypid IS DISTINCT FROM w.type::regtype
+    ORDER BY w.place LIMIT 1";
+
+/// `version` is the default of `format_version`, if that column has one.
+pub fn verify(schema: &str, version: Option<&str>) {
+    if version.is_none_or(|version| version == VERSION || version.parse::<u32>().is_err()) {
+        verify_columns(schema);
+    }
+    if version != Some(VERSION) {
+        let version = version.unwrap_or_default();
+        unusable(format!("the zscore tables in schema \"{schema}\" have format \"{version}\""))
+            .detail("The format is the default of zscore_checks.format_version.")
+            .hint(format!("This release reads format {VERSION}. Update the extension."))
+            .raise();
+    }
+}
+
+/// A time from a column of the tables. It must be a real date, so that arithmetic on it cannot overflow.
+pub fn stored_instant(column: &str, time: Timestamptz) -> i64 {
+    if !REAL_DATES.contains(&time.0) {
+        unusable(format!("{column} is {time}, but must be a time between the years 1 and 9999")).raise();
+    }
+    time.0
+}
+
+pub fn unusable(message: String) -> Report {
+    Report::new(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message)
+}
+
+fn verify_columns(schema: &str) {
+    let [tables, names, types] =
+        [0, 1, 2].map(|part| defined_columns().map(|column| column[part].to_owned()).collect::<Vec<_>>());
+    parameters![schema, tables, names, types].look_up(FIRST_ALTERED, |row| {
+        let [table, column, expected] = [0, 1, 3].map(|index| row.or_default::<String>(index));
+        let problem = row.get::<String>(2).map_or("is missing".into(), |found| format!("has type {found}"));
+        unusable(format!("column {column} of {table} in schema \"{schema}\" {problem}"))
+            .detail(format!("The zscore tables need it, with type {expected}."))
+            .hint("Undo the change to the table, or restore the tables from a backup.")
+            .raise();
+    });
+}
+
+/// The table, name and type of each column. [`DEFINITION`] has one to a line, with its type in lower case.
+fn defined_columns() -> impl Iterator<Item = [&'static str; 3]> {
+    DEFINITION.split("CREATE TABLE @.").skip(1).flat_map(|statement| {
+        let (table, rest) = statement.split_once(" (\n").expect("a list of columns");
+        rest.lines().take_while(|&line| line != ");").map(move |line| {
+            let (name, rest) = line.trim().split_once(' ').expect("a name and a type");
+            [table, name, rest.split(|c: char| c == ',' || c.is_uppercase()).next().unwrap_or(rest).trim()]
+        })
+    })
+}

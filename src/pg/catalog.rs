@@ -1,0 +1,76 @@
+//! What the system caches say of types, functions and relations.
+
+use std::ffi::{c_int, c_void};
+
+use pgrx::pg_catalog::pg_proc::PgProc;
+use pgrx::pg_sys::{self, Oid, RangeVar};
+
+use super::guard::import;
+use super::text;
+use super::types::SqlType;
+
+import! {
+    fn RangeVarGetRelidExtended(
+        name: *const RangeVar, mode: c_int, flags: u32, callback: *const c_void, argument: *mut c_void,
+    ) -> Oid;
+}
+
+/// The type itself, or a domain's base type.
+pub fn base_type(type_id: Oid) -> Oid {
+    // No built-in type is a domain.
+    if u32::from(type_id) < pg_sys::FirstGenbkiObjectId {
+        return type_id;
+    }
+    // SAFETY: a catalog lookup.
+    unsafe { pg_sys::getBaseType(type_id) }
+}
+
+pub fn type_name(type_id: Oid) -> String {
+    // SAFETY: it returns a C string.
+    unsafe { text::from_c_string(pg_sys::format_type_extended(type_id, -1, pg_sys::FORMAT_TYPE_ALLOW_INVALID as _)) }
+}
+
+/// With its argument types.
+pub fn function_signature(function: Oid) -> String {
+    // SAFETY: it returns a C string.
+    unsafe { text::from_c_string(pg_sys::format_procedure(function)) }
+}
+
+/// The names of a function's arguments, and how many of the last have defaults.
+pub fn argument_names(function: Oid) -> (Vec<String>, usize) {
+    let entry = PgProc::new(function).expect("a function that is being called");
+    (entry.proargnames().into_iter().map(Option::unwrap_or_default).collect(), entry.pronargdefaults())
+}
+
+/// A name as SQL must spell it.
+pub fn quote(name: &str) -> String {
+    let name = text::to_server(name);
+    // SAFETY: it takes a C string and returns that or another.
+    unsafe { text::from_c_string(pg_sys::quote_identifier(name.as_ptr())) }
+}
+
+/// Text as SQL must spell it, for where a parameter would be in the way.
+pub fn quote_literal(value: &str) -> String {
+    // SAFETY: it takes a C string and returns another.
+    unsafe { text::from_c_string(pg_sys::quote_literal_cstr(text::to_server(value).as_ptr())) }
+}
+
+/// With its schema, as SQL must spell it. `None` if the relation has been dropped.
+pub fn relation_name(relation: Oid) -> Option<String> {
+    // SAFETY: catalog lookups, which return a C string or NULL.
+    unsafe {
+        let name = pg_sys::get_rel_name(relation);
+        let schema = pg_sys::get_namespace_name(pg_sys::get_rel_namespace(relation));
+        (!name.is_null() && !schema.is_null())
+            .then(|| text::from_c_string(pg_sys::quote_qualified_identifier(schema, name)))
+    }
+}
+
+/// Locks a relation as a query that reads it would: if the name passes to another during the wait, so does the lock.
+pub fn lock_relation(name: &str) -> Oid {
+    // SAFETY: it is given a text datum. The lock lasts until the transaction ends.
+    unsafe {
+        let name = pg_sys::makeRangeVarFromNameList(pg_sys::textToQualifiedNameList(name.to_datum().cast_mut_ptr()));
+        RangeVarGetRelidExtended(name, pg_sys::AccessShareLock as _, 0, std::ptr::null(), std::ptr::null_mut())
+    }
+}

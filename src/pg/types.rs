@@ -1,0 +1,214 @@
+//! SQL types as Rust types. A datum is read or written only through these traits, after its type has been checked.
+
+use std::ops::Deref;
+
+use pgrx::pg_sys::{self, Datum, Oid};
+use pgrx::{FromDatum, IntoDatum};
+
+use super::memory::Memory;
+use super::{text, varlena};
+
+/// A Rust type that the values of some SQL types can be read as.
+pub trait FromSql<'a>: Sized {
+    /// What it accepts, in words.
+    const EXPECTED: &'static str;
+
+    /// `type_id` is never a domain.
+    fn accepts(type_id: Oid) -> bool;
+
+    /// # Safety
+    /// `datum` must be a value of an accepted `type_id` that lasts for `'a`.
+    unsafe fn from_datum(datum: Datum, type_id: Oid, memory: Memory<'a>) -> Self;
+}
+
+/// A Rust type that stands for one SQL type.
+///
+/// # Safety
+/// The datum must be a value of that type, which lasts as long as both `self` and the current memory context.
+pub unsafe trait SqlType {
+    const TYPE_ID: Oid;
+
+    fn to_datum(&self) -> Datum;
+}
+
+/// A value or NULL, to give to PostgreSQL.
+///
+/// # Safety
+/// As for [`SqlType`].
+pub unsafe trait ToSql {
+    fn encode(&self) -> (Oid, Option<Datum>);
+}
+
+// SAFETY: by `SqlType`.
+unsafe impl<T: SqlType> ToSql for T {
+    #[inline]
+    fn encode(&self) -> (Oid, Option<Datum>) {
+        (T::TYPE_ID, Some(self.to_datum()))
+    }
+}
+
+// SAFETY: by `SqlType`.
+unsafe impl<T: SqlType> ToSql for Option<T> {
+    #[inline]
+    fn encode(&self) -> (Oid, Option<Datum>) {
+        (T::TYPE_ID, self.as_ref().map(T::to_datum))
+    }
+}
+
+// SAFETY: by `T`.
+unsafe impl<T: SqlType + ?Sized> SqlType for &T {
+    const TYPE_ID: Oid = T::TYPE_ID;
+
+    #[inline]
+    fn to_datum(&self) -> Datum {
+        T::to_datum(self)
+    }
+}
+
+/// Types that are passed by value, which pgrx converts.
+macro_rules! by_value {
+    ($($rust:ty: $name:literal, $type_id:ident $(| $alias:ident)?;)*) => {$(
+        impl FromSql<'_> for $rust {
+            const EXPECTED: &'static str = $name;
+
+            #[inline(always)]
+            fn accepts(type_id: Oid) -> bool {
+                matches!(type_id, pg_sys::$type_id $(| pg_sys::$alias)?)
+            }
+
+            #[inline(always)]
+            unsafe fn from_datum(datum: Datum, type_id: Oid, _: Memory) -> Self {
+                // SAFETY: as promised.
+                unsafe { Self::from_polymorphic_datum(datum, false, type_id) }.unwrap_or_default()
+            }
+        }
+
+        // SAFETY: any bits are a value of the type.
+        unsafe impl SqlType for $rust {
+            const TYPE_ID: Oid = pg_sys::$type_id;
+
+            #[inline(always)]
+            fn to_datum(&self) -> Datum {
+                self.into_datum().unwrap_or(Datum::null())
+            }
+        }
+    )*};
+}
+
+by_value! {
+    bool: "boolean", BOOLOID;
+    i64: "bigint", INT8OID;
+    f64: "double precision", FLOAT8OID;
+    Oid: "regclass", OIDOID | REGCLASSOID;
+}
+
+/// Types whose Rust value is their contents, where they lie.
+macro_rules! by_contents {
+    ($($(#[$doc:meta])* $rust:ident: $name:literal, $type_id:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy)]
+        pub struct $rust<'a>(&'a [u8]);
+
+        impl Deref for $rust<'_> {
+            type Target = [u8];
+
+            #[inline(always)]
+            fn deref(&self) -> &[u8] {
+                self.0
+            }
+        }
+
+        impl<'a> FromSql<'a> for $rust<'a> {
+            const EXPECTED: &'static str = $name;
+
+            #[inline(always)]
+            fn accepts(type_id: Oid) -> bool {
+                type_id == pg_sys::$type_id
+            }
+
+            #[inline(always)]
+            unsafe fn from_datum(datum: Datum, _: Oid, memory: Memory<'a>) -> Self {
+                // SAFETY: as promised, and a detoasted copy goes in `memory`.
+                Self(memory.enter(|| unsafe { varlena::contents(datum) }))
+            }
+        }
+    )*};
+}
+
+by_contents! {
+    /// Text in the database's encoding, for when making a `String` would cost too much.
+    Text: "text", TEXTOID;
+    Bytea: "bytea", BYTEAOID;
+}
+
+impl<'a> Bytea<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self(bytes)
+    }
+}
+
+// SAFETY: any bytes are a bytea.
+unsafe impl SqlType for Bytea<'_> {
+    const TYPE_ID: Oid = pg_sys::BYTEAOID;
+
+    fn to_datum(&self) -> Datum {
+        varlena::datum(self)
+    }
+}
+
+/// pgrx's own conversion takes all text for UTF-8.
+impl<'a> FromSql<'a> for String {
+    const EXPECTED: &'static str = Text::EXPECTED;
+
+    fn accepts(type_id: Oid) -> bool {
+        Text::accepts(type_id)
+    }
+
+    unsafe fn from_datum(datum: Datum, type_id: Oid, memory: Memory<'a>) -> Self {
+        // SAFETY: as promised.
+        text::from_server(&unsafe { Text::from_datum(datum, type_id, memory) })
+    }
+}
+
+// SAFETY: the bytes are valid in the database's encoding.
+unsafe impl SqlType for str {
+    const TYPE_ID: Oid = pg_sys::TEXTOID;
+
+    #[inline]
+    fn to_datum(&self) -> Datum {
+        varlena::datum(&text::encode(self))
+    }
+}
+
+// SAFETY: by `str`.
+unsafe impl SqlType for String {
+    const TYPE_ID: Oid = str::TYPE_ID;
+
+    fn to_datum(&self) -> Datum {
+        self.as_str().to_datum()
+    }
+}
+
+/// A `jsonb` value, as PostgreSQL stores it.
+pub struct Jsonb(Vec<u8>);
+
+impl Jsonb {
+    pub fn parse(json: &str) -> Self {
+        let json = text::to_server(json);
+        // SAFETY: the function takes a C string, and returns a new jsonb or raises an error.
+        unsafe {
+            let parsed = pgrx::direct_function_call_as_datum(pg_sys::jsonb_in, &[Some(json.as_ptr().into())]);
+            Self(varlena::contents(parsed.expect("jsonb_in is never NULL")).to_vec())
+        }
+    }
+}
+
+// SAFETY: the bytes came from `jsonb_in`.
+unsafe impl SqlType for Jsonb {
+    const TYPE_ID: Oid = pg_sys::JSONBOID;
+
+    #[inline]
+    fn to_datum(&self) -> Datum {
+        varlena::datum(&self.0)
+    }
+}
