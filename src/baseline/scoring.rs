@@ -98,15 +98,17 @@ fn significant_part(x: Value, spread: f64) -> Value {
 /// Refuses a score that depends on digits of the center which the baseline could not store.
 #[cold]
 fn check_rounding(call: &Call, baseline: &Baseline, spread: f64, x: Value) {
+    // A float has been rounded by as much as the center, so its score is as right as it is itself.
+    if matches!(Input::of(call.argument_types()[0]), Some(Input::Real | Input::Double)) {
+        return;
+    }
     let center = baseline.center.abs();
     let rounding = (center - center.next_down()).max(center.next_up().min(f64::MAX) - center) / 2.0;
     let distance = x.minus(baseline.center.into()).abs();
     let is_sure = if spread > 0.0 {
         rounding <= MOST_ROUNDING_ERROR * spread.max(distance)
     } else {
-        // The values were all equal, and only a float is sure to have been stored whole.
-        let is_float = matches!(Input::of(call.argument_types()[0]), Some(Input::Real | Input::Double));
-        is_float || center < FIRST_INEXACT_INTEGER || distance > rounding
+        center < FIRST_INEXACT_INTEGER || distance > rounding
     };
     if !is_sure {
         Report::new(Code::ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "the baseline's center is too coarse to score x against")

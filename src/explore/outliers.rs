@@ -1,5 +1,7 @@
 //! `zscore_outliers`, `zscore_assert` and `zscore_sweep`: reports that are one query each.
 
+use pgrx::pg_sys::{FLOAT8OID, INT8OID, JSONBOID, TEXTOID};
+
 use super::request::{MAX_COLUMNS, Request, Scoring, flag_test};
 use crate::pg::arguments::Arguments;
 use crate::pg::call::Call;
@@ -21,7 +23,7 @@ pub fn outliers<'call>(call: &'call Call) -> ResultSet<'call> {
     let names = arguments.list("columns", MAX_COLUMNS);
     let flagged = Flagged::new(&source, &Request::read(&source, &arguments), names);
 
-    let mut result = ResultSet::new(call);
+    let mut result = ResultSet::new(call, &[JSONBOID, TEXTOID, FLOAT8OID, JSONBOID, JSONBOID]);
     let Flagged { row_key, worst_column, worst_score, scores, row_data, rest, .. } = &flagged;
     let sql = format!("SELECT {row_key}, {worst_column}, {worst_score}, {scores}, {row_data} {rest}");
     source.read(&sql, &flagged.parameters, |row| {
@@ -100,7 +102,7 @@ pub fn sweep<'call>(call: &'call Call) -> ResultSet<'call> {
             }
         }
     });
-    let mut result = ResultSet::new(call);
+    let mut result = ResultSet::new(call, &[FLOAT8OID, INT8OID, INT8OID]);
     for (limit, [plain, modified]) in limits.into_iter().zip(counts) {
         result.push([&limit, &plain, &modified]);
     }

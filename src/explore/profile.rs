@@ -1,5 +1,7 @@
 //! `zscore_profile`: a summary of each column and group, from one scan.
 
+use pgrx::pg_sys::{FLOAT8OID, INT8OID, JSONBOID, TEXTOID};
+
 use super::request::{MAX_COLUMNS, Request};
 use crate::pg::arguments::Arguments;
 use crate::pg::call::Call;
@@ -21,7 +23,13 @@ pub fn profile<'call>(call: &'call Call) -> ResultSet<'call> {
     let request = Request::read(&source, &arguments);
     let columns = request.checked_columns(&source, names);
 
-    let mut result = ResultSet::new(call);
+    let mut result = ResultSet::new(
+        call,
+        &[
+            TEXTOID, JSONBOID, INT8OID, INT8OID, INT8OID, FLOAT8OID, FLOAT8OID, FLOAT8OID, FLOAT8OID, INT8OID,
+            FLOAT8OID, FLOAT8OID, FLOAT8OID, TEXTOID,
+        ],
+    );
     let memory = OwnedMemory::new(call.result_memory(), c"zscore profile");
     let mut profiler = Profiler::new(memory.get(), &request, &columns);
     let list: Vec<_> = columns.iter().map(|column| format!("s.{}", column.quoted())).collect();

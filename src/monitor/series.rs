@@ -1,5 +1,7 @@
 //! `zscore_series`.
 
+use pgrx::pg_sys::{FLOAT8OID, INT8OID, JSONBOID, TEXTOID, TIMESTAMPTZOID};
+
 use super::calendar::checked_instant;
 use super::detect::Incidents;
 use super::extract::Extract;
@@ -27,7 +29,22 @@ pub fn series<'call>(call: &'call Call) -> ResultSet<'call> {
     let since = since.map(|since| watch.start_of_point_at(since));
 
     let mut output = Output {
-        result: ResultSet::new(call),
+        result: ResultSet::new(
+            call,
+            &[
+                JSONBOID,
+                TIMESTAMPTZOID,
+                FLOAT8OID,
+                INT8OID,
+                FLOAT8OID,
+                FLOAT8OID,
+                FLOAT8OID,
+                FLOAT8OID,
+                TEXTOID,
+                TEXTOID,
+                INT8OID,
+            ],
+        ),
         since: since.unwrap_or(i64::MIN),
         key: None,
         incidents: Incidents::new(0),

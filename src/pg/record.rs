@@ -183,7 +183,8 @@ pub struct ResultSet<'call> {
 }
 
 impl<'call> ResultSet<'call> {
-    pub fn new(call: &'call Call) -> Self {
+    /// `columns` are checked against the declaration, and so is each row.
+    pub fn new(call: &'call Call, columns: &[Oid]) -> Self {
         use pg_sys::SetFunctionReturnMode::{SFRM_Materialize, SFRM_Materialize_Random};
         // SAFETY: this is the documented protocol for materializing. The executor frees both the rows and their shape.
         unsafe {
@@ -197,6 +198,9 @@ impl<'call> ResultSet<'call> {
                 .raise()
             };
             let row_type = RowType::result_in(call, call.result_memory());
+            if row_type.types != columns {
+                refuse_shape();
+            }
             Memory::new((*request.econtext).ecxt_per_query_memory).enter(|| {
                 let is_random_access = request.allowedModes as u32 & SFRM_Materialize_Random != 0;
                 request.returnMode = SFRM_Materialize;

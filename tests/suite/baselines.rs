@@ -194,12 +194,11 @@ fn assert_right_or_refused(db: &mut Db, x: &str, steps: &[i64]) -> usize {
 }
 
 /// Values whose differences are small beside their size.
-const FAR_FROM_ZERO: [&str; 6] = [
+const FAR_FROM_ZERO: [&str; 5] = [
     "1700000000000000000 + step",
     "1700000000000000077 + step",
     "-9000000000000000000 + step",
     "1e12 + step * 1e-9",
-    "(1e16 + 2 * step)::float8",
     "interval '100000000 days' + step * interval '1 microsecond'",
 ];
 
@@ -225,6 +224,15 @@ fn large_values_of_any_spread_score_right_and_only_a_narrow_spread_is_refused() 
             assert!(refused == 0 || digits < 11, "{x} for {steps:?}");
         }
     }
+}
+
+#[test]
+fn a_float_loses_no_more_to_the_stored_center_than_to_its_own_rounding() {
+    let mut db = Db::create();
+    db.run("CREATE TABLE t AS SELECT (1e16 + 2 * step)::float8 AS x FROM unnest('{0,1,3,4,9}'::int[]) step");
+    let error = "abs(zscore(x, zscore_agg(x) OVER ()) - zscore(x) OVER ()) * (zscore_agg(x) OVER ()).spread";
+    // Floats are 2 apart here.
+    assert!(db.float(&format!("SELECT max(error) FROM (SELECT {error} AS error FROM t) s")) <= 1.0);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! `zscore_run_checks`.
 
+use pgrx::pg_sys::{INT8OID, TEXTOID};
+
 use super::alerts;
 use super::definitions::Check;
 use super::format::stored_instant;
@@ -36,7 +38,7 @@ pub fn run_checks<'call>(call: &'call Call) -> ResultSet<'call> {
     let arguments = Arguments::of_call(call);
     let names = arguments.list("names", MAX_NAMES);
     let as_of = checked_instant("as_of", arguments.required::<Timestamptz>("as_of").0);
-    let mut result = ResultSet::new(call);
+    let mut result = ResultSet::new(call, &[TEXTOID, TEXTOID, INT8OID, INT8OID, TEXTOID]);
     Tables::with(|tables| {
         for name in tables.lock(names.as_deref()) {
             let memory = OwnedMemory::new(call.result_memory(), c"zscore check");
