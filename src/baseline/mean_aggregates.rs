@@ -18,7 +18,11 @@ type FrameState<'group, T> = Internal<'group, Frame<'group, T>>;
 sql_functions!(
     /// Adds a value to a plain state.
     fn zscore_agg_step(_call: &Call, state: PlainState<'call>, x: Option<Value>) -> PlainState<'call> {
-        update(state, |moments| moments.push(x.unwrap_or(Value::NULL)))
+        update(
+            state,
+            #[inline(always)]
+            |moments| moments.push(x.unwrap_or(Value::NULL)),
+        )
     }
 
     /// Adds a baseline to a plain state.
@@ -94,15 +98,21 @@ sql_functions!(
 
 #[inline(always)]
 fn update(mut state: PlainState<'_>, change: impl FnOnce(&mut Moments)) -> PlainState<'_> {
-    if let Some(stored) = state.bytes_mut().filter(|stored| stored.len() == size_of::<Moments>()) {
-        let mut moments = bytemuck::pod_read_unaligned(stored);
+    if let Some(stored) = state.bytes_mut().and_then(|stored| <&mut [u8; size_of::<Moments>()]>::try_from(stored).ok())
+    {
+        let mut moments = bytemuck::cast(*stored);
         change(&mut moments);
-        stored.copy_from_slice(bytemuck::bytes_of(&moments));
-    } else {
-        let mut moments = checked_state(state.bytes());
-        change(&mut moments);
-        state.replace(bytemuck::bytes_of(&moments));
+        *stored = bytemuck::cast(moments);
+        return state;
     }
+    update_copy(state, change)
+}
+
+#[cold]
+fn update_copy(mut state: PlainState<'_>, change: impl FnOnce(&mut Moments)) -> PlainState<'_> {
+    let mut moments = checked_state(state.bytes());
+    change(&mut moments);
+    state.replace(bytemuck::bytes_of(&moments));
     state
 }
 

@@ -55,7 +55,7 @@ macro_rules! sql_functions {
                 $body
             }
 
-            $crate::pg::guard::entry(|| {
+            $crate::pg::guard::entry(#[inline(always)] || {
                 // SAFETY: PostgreSQL passes a live call, and only this function is called through its `FmgrInfo`.
                 let (call, cache) = unsafe { Call::start::<Cache>(info, check) };
                 call.finish(Returned::into_datum(body(&call, cache)))

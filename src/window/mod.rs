@@ -72,10 +72,13 @@ enum Frame<'m> {
     Moving(MovingFrame<'m>),
 }
 
-#[inline]
+#[inline(always)]
 fn score_row<'site>(call: &Call<'site>, scorer: &mut Option<Scorer<'site>>, method: Method) -> Option<f64> {
     let window = Window::of(call);
-    let scorer = scorer.get_or_insert_with(|| Scorer::new(call, window, method));
+    let scorer = match scorer {
+        Some(scorer) => scorer,
+        None => Scorer::start(scorer, call, window, method),
+    };
     let rules = scorer.constant_rules.unwrap_or_else(|| window.rules(method));
     match &mut scorer.frame {
         Frame::Whole(values, fitted) => {
@@ -98,10 +101,15 @@ fn score_row<'site>(call: &Call<'site>, scorer: &mut Option<Scorer<'site>>, meth
 
 impl<'site> Scorer<'site> {
     #[cold]
-    fn new(call: &Call<'site>, window: Window<'_, 'site>, method: Method) -> Self {
+    fn start<'a>(
+        place: &'a mut Option<Self>,
+        call: &Call<'site>,
+        window: Window<'_, 'site>,
+        method: Method,
+    ) -> &'a mut Self {
         let memory = call.site_memory().child(c"zscore window");
         let clause = window.clause();
-        Self {
+        place.insert(Self {
             x: FirstArgument::new(window),
             constant_rules: window.has_constant_options().then(|| window.rules(method)),
             frame: if clause.is_whole_partition() {
@@ -112,6 +120,6 @@ impl<'site> Scorer<'site> {
             } else {
                 Frame::Moving(MovingFrame::new(memory.for_frame(), method, clause))
             },
-        }
+        })
     }
 }
