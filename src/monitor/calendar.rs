@@ -2,6 +2,7 @@
 
 use chrono::{Datelike, NaiveDate};
 
+use super::detect::FIRST_MONDAY;
 use crate::pg::error::{Code, Report};
 use crate::pg::time::{Clock, DAY, HOUR, Interval, Timestamptz};
 use crate::pg::time_zone::TimeZone;
@@ -12,8 +13,6 @@ pub const MAX_YEARS: i64 = 200;
 const YEAR: i64 = 365 * DAY + DAY / 4;
 /// The years 1 to 9999.
 pub const REAL_DATES: std::ops::Range<i64> = -2000 * YEAR..8000 * YEAR;
-/// Weeks start on Monday, 2000-01-03.
-pub const ORIGIN: i64 = 2 * DAY;
 /// 2000-01-01, as chrono counts days.
 const EPOCH_DAY: i64 = 730_120;
 
@@ -111,7 +110,7 @@ impl Calendar {
     #[inline]
     fn number_of_local(&self, local: i64) -> i64 {
         match self.width {
-            Width::Microseconds(length) => (local - ORIGIN).div_euclid(length),
+            Width::Microseconds(length) => (local - FIRST_MONDAY).div_euclid(length),
             Width::Months(months) => {
                 let date = NaiveDate::from_num_days_from_ce_opt((local.div_euclid(DAY) + EPOCH_DAY) as i32)
                     .expect("a checked time");
@@ -122,7 +121,7 @@ impl Calendar {
 
     pub fn local_start(&self, number: i64) -> i64 {
         match self.width {
-            Width::Microseconds(length) => number * length + ORIGIN,
+            Width::Microseconds(length) => number * length + FIRST_MONDAY,
             Width::Months(months) => {
                 let (year, month) = ((number * months).div_euclid(12), (number * months).rem_euclid(12));
                 let date = NaiveDate::from_ymd_opt(year as i32, month as u32 + 1, 1).expect("a checked time");

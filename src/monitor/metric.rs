@@ -51,7 +51,8 @@ impl Metric {
             Self::Count | Self::DistinctCount => Quantity::Count,
             Self::Sum => Quantity::Sum,
             Self::NullRate => Quantity::Share,
-            Self::Avg | Self::Min | Self::Max => Quantity::Level,
+            Self::Avg => Quantity::Average,
+            Self::Min | Self::Max => Quantity::Level,
             Self::Median => Quantity::Median,
             Self::Value => return None,
         })

@@ -82,7 +82,7 @@ impl Listener for Output<'_> {
             &verdict.score,
             &verdict.status.name(),
             &verdict.reason,
-            &self.incidents.next(verdict.status),
+            &self.incidents.next(&verdict),
         ]);
     }
 }

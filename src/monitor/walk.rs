@@ -45,7 +45,7 @@ fn judge_rows(extract: &Extract, memory: Memory, listener: &mut impl Listener) {
             time if calendar.clock == Clock::Instant => (time, time + calendar.zone.offset_at(time)),
             local => (calendar.zone.instant_of(local), local),
         };
-        let verdict = detector.as_mut().expect("the first row has a key").judge(value, watch.slot(local));
+        let verdict = detector.as_mut().expect("the first row has a key").judge(value, local);
         listener.point(Point { time, value, rows: 1, verdict });
     });
 }
@@ -56,7 +56,7 @@ fn judge_buckets(extract: &Extract, memory: Memory, quantity: Quantity, listener
     let mut buckets = extract.buckets(memory, &mut calendar, end);
     while let Some((first, key)) = buckets.next_group() {
         scratch.run(|| listener.start_group(key, Incidents::new(watch.merge_gap)));
-        let mut detector = BucketDetector::new(memory, watch.settings, quantity);
+        let mut detector = BucketDetector::new(memory, watch.settings, quantity, end);
         for number in first..end {
             guard::allow_cancel();
             progress::count_row();
@@ -66,8 +66,8 @@ fn judge_buckets(extract: &Extract, memory: Memory, quantity: Quantity, listener
             }
             let value = filled.and_then(|filled| filled.value.rounded()).or(quantity.is_additive().then_some(0.0));
             let rows = filled.map_or(0, |filled| filled.rows);
-            let slot = watch.slot(calendar.time_of_day(number, time));
-            let bucket = Bucket { value, rows, slot, slack: calendar.slack(number, time) };
+            let local = calendar.time_of_day(number, time);
+            let bucket = Bucket { number, local, value, rows, sample: rows, slack: calendar.slack(number, time) };
             let verdict = detector.judge(bucket, listener.lesson(time));
             scratch.run(|| listener.point(Point { time, value, rows, verdict }));
         }

@@ -1,7 +1,7 @@
 //! The options of a series, checked and with their defaults filled in.
 
-use super::calendar::{Calendar, ORIGIN, Width};
-use super::detect::{Quantity, Settings};
+use super::calendar::{Calendar, Width};
+use super::detect::{Quantity, Season, Settings};
 use super::metric::Metric;
 use crate::pg::arguments::Arguments;
 use crate::pg::error::Report;
@@ -36,8 +36,6 @@ pub struct Watch {
     pub subject: Subject,
     pub settings: Settings,
     pub merge_gap: u64,
-    /// How long one slot of the season is.
-    slot_length: i64,
 }
 
 impl Subject {
@@ -105,8 +103,15 @@ impl Watch {
             Report::bad_argument(format!("min_rows is {min_rows}, but history keeps only {history} points")).raise();
         }
         let threshold = Threshold { limit: limit.unwrap_or(usual_limit), direction: subject.direction };
-        let settings = Settings { threshold, history, slots, min_rows, min_spread };
-        Self { subject, settings, merge_gap: merge_gap.unwrap_or(usual_gap) as u64, slot_length }
+        let settings = Settings {
+            threshold,
+            history,
+            season: Season { slot_length, slots },
+            min_rows,
+            min_spread,
+            min_change: 0.0,
+        };
+        Self { subject, settings, merge_gap: merge_gap.unwrap_or(usual_gap) as u64 }
     }
 
     /// How many buckets of history a verdict needs. The margin is for those that were flagged or empty.
@@ -129,11 +134,6 @@ impl Watch {
         self.start_of_point_at(
             instant.saturating_sub(count.saturating_mul(length) - slack).max(calendar.earliest(instant)),
         )
-    }
-
-    /// The place of a local time in the season.
-    pub fn slot(&self, local: i64) -> usize {
-        local.saturating_sub(ORIGIN).div_euclid(self.slot_length).rem_euclid(self.settings.slots as i64) as usize
     }
 }
 

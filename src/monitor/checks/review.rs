@@ -156,7 +156,7 @@ impl Listener for Review<'_> {
         let Some(group) = &mut self.group else { return };
         self.new_points += i64::from(point.time >= self.new_from);
         group.normal_since_flag += u64::from(point.verdict.status == Status::Ok);
-        let Some(incident) = group.numbering.next(point.verdict.status) else { return };
+        let Some(incident) = group.numbering.next(&point.verdict) else { return };
         group.normal_since_flag = 0;
         match group.episodes.last_mut() {
             Some(episode) if incident == group.incident => episode.last = point.time,

@@ -89,6 +89,7 @@ impl Band {
     }
 
     fn least_spread(&self, settings: &Settings) -> f64 {
-        settings.min_spread.max(ROUNDING_NOISE * self.expected.abs())
+        let least_share = ROUNDING_NOISE.max(settings.min_change / settings.threshold.limit.max(f64::EPSILON));
+        settings.min_spread.max(least_share * self.expected.abs())
     }
 }

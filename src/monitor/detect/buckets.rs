@@ -26,8 +26,12 @@ pub enum Quantity {
     Count,
     Sum,
     Share,
-    /// An average or an extreme.
+    /// A level, or a share if the column holds only 0 and 1.
+    Average,
+    /// An extreme.
     Level,
+    /// Seconds from the newest row to the end of the bucket.
+    Freshness,
     /// A level that moves in steps when its values are whole numbers.
     Median,
 }
@@ -41,9 +45,13 @@ impl Quantity {
 
 #[derive(Clone, Copy)]
 pub struct Bucket {
+    pub number: i64,
+    /// Its start on the local clock.
+    pub local: i64,
     pub value: Option<f64>,
     pub rows: u64,
-    pub slot: usize,
+    /// How many values are behind an average or a share.
+    pub sample: u64,
     /// The share by which the bucket may be longer or shorter than most.
     pub slack: f64,
 }
@@ -59,6 +67,11 @@ pub enum Lesson {
 }
 
 impl Settings {
+    /// The first bucket that can affect a verdict, given the last one with rows at or before it.
+    pub fn first_bucket_needed(&self, last_filled: i64) -> i64 {
+        last_filled - self.bucket_reach() as i64
+    }
+
     /// The learned buckets before a given one that can affect its verdict.
     pub fn bucket_reach(&self) -> usize {
         (2 * self.history + forecast::recent_len(self)).max(self.min_rows)
@@ -81,7 +94,7 @@ pub struct BucketDetector<H: Host> {
 }
 
 impl<H: Host> BucketDetector<H> {
-    pub fn new(host: H, settings: Settings, quantity: Quantity) -> Self {
+    pub fn new(host: H, settings: Settings, quantity: Quantity, _end: i64) -> Self {
         Self {
             settings,
             quantity,
@@ -104,13 +117,14 @@ impl<H: Host> BucketDetector<H> {
         let is_accepted = lesson == Lesson::Accept || self.unwatched_run >= settings.min_rows;
         self.accepted_run = if is_accepted { self.accepted_run + 1 } else { 0 };
         if is_accepted {
-            self.move_level(bucket.slot, value);
+            self.move_level(settings.season.slot(bucket.local), value);
         }
 
-        let wanted = (settings.min_rows / settings.slots).min(VALUES_PER_SLOT);
-        if self.learned < settings.min_rows || !self.forecast.is_ready(bucket.slot, wanted) {
+        let wanted = (settings.min_rows / settings.season.slots).min(VALUES_PER_SLOT);
+        if self.learned < settings.min_rows || !self.forecast.is_ready(self.settings.season.slot(bucket.local), wanted)
+        {
             if lesson != Lesson::Ignore {
-                self.learn(bucket, value, self.learned < settings.min_rows + settings.slots && !is_accepted);
+                self.learn(bucket, value, self.learned < settings.min_rows + settings.season.slots && !is_accepted);
             }
             return Verdict::WARMING_UP;
         }
@@ -136,7 +150,7 @@ impl<H: Host> BucketDetector<H> {
         match self.quantity {
             Quantity::Count | Quantity::Sum => Transform::Root,
             Quantity::Share => Transform::Arcsine,
-            Quantity::Level | Quantity::Median => Transform::Linear,
+            Quantity::Level | Quantity::Median | Quantity::Average | Quantity::Freshness => Transform::Linear,
         }
     }
 
@@ -147,16 +161,18 @@ impl<H: Host> BucketDetector<H> {
 
     fn band(&mut self, bucket: Bucket) -> Band {
         let transform = self.transform();
-        let (center, is_non_negative) =
-            (self.forecast.expected(bucket.slot).unwrap_or_default(), self.is_throughout(self.non_negative_run));
+        let (center, is_non_negative) = (
+            self.forecast.expected(self.settings.season.slot(bucket.local)).unwrap_or_default(),
+            self.is_throughout(self.non_negative_run),
+        );
         let center = if is_non_negative { center.max(0.0) } else { center };
         let (expected, noise) = (transform.undo(center), self.noise(bucket, center));
         let spread = self.forecast.spread(noise);
         let slack = if self.quantity.is_additive() { expected.abs() * bucket.slack } else { 0.0 };
         let [below, mut above] = [-slack, slack].map(|slack| Side { transform, start: expected + slack, spread });
         // Averages and maxima of positive amounts stray far upward and little downward.
-        let is_skewed =
-            self.quantity == Quantity::Level || (self.quantity == Quantity::Median && bucket.rows < STEADY_MEDIAN_ROWS);
+        let is_skewed = matches!(self.quantity, Quantity::Level | Quantity::Average)
+            || (self.quantity == Quantity::Median && bucket.rows < STEADY_MEDIAN_ROWS);
         if is_skewed && is_non_negative && expected > 0.0 {
             above = Side { transform: Transform::Logarithm, start: expected, spread: (spread / expected).ln_1p() };
         }
@@ -173,7 +189,9 @@ impl<H: Host> BucketDetector<H> {
             Quantity::Median if self.is_throughout(self.whole_run) => {
                 Noise { sampling: WHOLE_NUMBER_NOISE.powi(2), weight: per_row }
             }
-            Quantity::Level | Quantity::Median => Noise { sampling: 0.0, weight: per_row },
+            Quantity::Level | Quantity::Median | Quantity::Average | Quantity::Freshness => {
+                Noise { sampling: 0.0, weight: per_row }
+            }
         }
     }
 
@@ -187,9 +205,9 @@ impl<H: Host> BucketDetector<H> {
         self.learned += 1;
         self.non_negative_run = if value >= 0.0 { self.non_negative_run + 1 } else { 0 };
         self.whole_run = if (2.0 * value).fract() == 0.0 { self.whole_run + 1 } else { 0 };
-        let center = self.forecast.expected(bucket.slot).unwrap_or_default();
+        let center = self.forecast.expected(self.settings.season.slot(bucket.local)).unwrap_or_default();
         let noise = with_error.then(|| self.noise(bucket, center));
-        self.forecast.learn(bucket.slot, self.transform().apply(value), noise);
+        self.forecast.learn(self.settings.season.slot(bucket.local), self.transform().apply(value), noise);
     }
 
     /// Moves the baseline to the average level of the accepted buckets so far, and keeps its seasonal shape.

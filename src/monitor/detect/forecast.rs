@@ -48,11 +48,11 @@ pub struct Forecast<H: Host> {
 impl<H: Host> Forecast<H> {
     pub fn new(host: H, settings: &Settings, grows_in_proportion: bool) -> Self {
         let mut slots = Vec::new_in(host);
-        slots.resize_with(settings.slots, || Vec::new_in(host));
+        slots.resize_with(settings.season.slots, || Vec::new_in(host));
         let trailing = || Trailing::new(host, settings.history);
         Self {
             slots,
-            per_slot: (settings.history / settings.slots).clamp(1, MOST_PER_SLOT),
+            per_slot: (settings.history / settings.season.slots).clamp(1, MOST_PER_SLOT),
             warm_up: Some(Vec::new_in(host)),
             recent: Trailing::new(host, recent_len(settings)),
             recent_sizes: grows_in_proportion.then(|| Trailing::new(host, recent_len(settings))),

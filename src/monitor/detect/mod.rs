@@ -7,10 +7,12 @@ mod band;
 mod buckets;
 mod forecast;
 mod points;
+mod season;
 mod trailing;
 
 pub use buckets::{Bucket, BucketDetector, Lesson, Quantity};
 pub use points::PointDetector;
+pub use season::{FIRST_MONDAY, Season};
 
 use crate::stats::Threshold;
 
@@ -19,11 +21,12 @@ pub struct Settings {
     pub threshold: Threshold,
     /// How many earlier points a baseline holds.
     pub history: usize,
-    /// How many times of day or week are told apart; 1 for no season.
-    pub slots: usize,
+    pub season: Season,
     pub min_rows: usize,
     /// In the units of the values.
     pub min_spread: f64,
+    /// A share of the expected value. A smaller departure is never flagged.
+    pub min_change: f64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -54,6 +57,8 @@ pub struct Verdict {
     pub expectation: Option<Expectation>,
     pub score: Option<f64>,
     pub reason: Option<&'static str>,
+    /// The point is not flagged, but cannot show that a fault is over, as on the day off of a feed that has died.
+    pub is_inconclusive: bool,
 }
 
 impl Verdict {
@@ -65,8 +70,8 @@ impl Verdict {
         self.expectation.map_or([None; 3], |band| [band.expected, band.low, band.high].map(Some))
     }
 
-    const fn unjudged(status: Status, reason: &'static str) -> Self {
-        Self { status, expectation: None, score: None, reason: Some(reason) }
+    pub const fn unjudged(status: Status, reason: &'static str) -> Self {
+        Self { status, expectation: None, score: None, reason: Some(reason), is_inconclusive: true }
     }
 
     /// `reasons` are for a low and for a high outlier.
@@ -77,6 +82,7 @@ impl Verdict {
             expectation,
             score: Some(score),
             reason,
+            is_inconclusive: false,
         }
     }
 
@@ -99,9 +105,9 @@ impl Incidents {
     }
 
     /// The incident of the next point, if it is flagged.
-    pub fn next(&mut self, status: Status) -> Option<i64> {
-        self.points_since_flag = self.points_since_flag.saturating_add(1);
-        (status == Status::Outlier).then(|| {
+    pub fn next(&mut self, verdict: &Verdict) -> Option<i64> {
+        self.points_since_flag = self.points_since_flag.saturating_add(u64::from(!verdict.is_inconclusive));
+        (verdict.status == Status::Outlier).then(|| {
             self.count += i64::from(std::mem::take(&mut self.points_since_flag) > self.merge_gap);
             self.count
         })

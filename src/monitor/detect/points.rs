@@ -38,7 +38,7 @@ pub struct PointDetector<H: Host> {
 impl<H: Host> PointDetector<H> {
     pub fn new(host: H, settings: Settings) -> Self {
         let mut usual = Vec::new_in(host);
-        usual.resize_with(settings.slots, || Trailing::new(host, usize::MAX));
+        usual.resize_with(settings.season.slots, || Trailing::new(host, usize::MAX));
         Self {
             settings,
             values: Records::new(host, settings.history),
@@ -50,8 +50,9 @@ impl<H: Host> PointDetector<H> {
         }
     }
 
-    pub fn judge(&mut self, value: Option<f64>, slot: usize) -> Verdict {
+    pub fn judge(&mut self, value: Option<f64>, local: i64) -> Verdict {
         let settings = self.settings;
+        let slot = settings.season.slot(local);
         let Some(value) = value.filter(|value| value.is_finite()) else {
             return Verdict::without_baseline(value, settings.threshold);
         };
