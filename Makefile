@@ -51,7 +51,7 @@ reference: build
 	@scripts/with-server $(CLIENT) reference -- '$(DATA)'
 
 detection: build
-	@scripts/with-server $(CLIENT) detection -- $(if $(DATA),'$(DATA)')
+	@scripts/with-server $(CLIENT) detection -- '$(ONLY)' $(if $(DATA),'$(DATA)')
 
 stress: build
 	@scripts/with-server $(CLIENT) stress

@@ -20,15 +20,27 @@ pub struct Fault {
     pub must_catch: f64,
 }
 
+/// How a bucket's volume becomes rows.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Arrival {
+    /// A Poisson number of rows.
+    Random,
+    /// Exactly the mean number of rows.
+    Regular,
+    /// One row, if the Poisson number `rows` is not 0.
+    Rollup,
+}
+
 pub struct Case {
     pub name: String,
     pub metric: &'static str,
     pub is_hourly: bool,
     /// Rows in an average bucket.
     pub mean: f64,
+    pub arrival: Arrival,
     /// With a weekly or daily shape, growth of a third a year, and 5% extra noise.
     pub is_shaped: bool,
-    /// SQL for a row's value.
+    /// SQL for a row's value. For freshness, that is how far into its bucket the row arrives, from 0 to 1.
     pub x: &'static str,
     pub faults: Vec<Fault>,
     /// The most false incidents allowed in 1,000 judged buckets.
@@ -44,6 +56,7 @@ pub struct Outcome {
     pub caught: Vec<f64>,
 }
 
+const NORMAL: &str = "sqrt(-2 * ln(1 - random())) * cos(2 * pi() * random())";
 const SKEWED: &str = "exp(3 + sqrt(-2 * ln(1 - random())) * cos(2 * pi() * random()))";
 
 pub fn cases() -> Vec<Case> {
@@ -54,6 +67,7 @@ pub fn cases() -> Vec<Case> {
         metric,
         is_hourly: false,
         mean,
+        arrival: Arrival::Random,
         is_shaped: true,
         x,
         faults,
@@ -77,6 +91,26 @@ pub fn cases() -> Vec<Case> {
             ..case(format!("hourly count, {mean} an hour"), "count", mean, "1", faults)
         });
     }
+    for mean in [200.0, 5000.0] {
+        let faults = vec![volume("outage", 0.0, 1.0), volume("halved", 0.5, 0.9), volume("doubled", 2.0, 0.9)];
+        cases.push(Case {
+            arrival: Arrival::Rollup,
+            allowed: 2.0,
+            ..case(format!("sum of one row a day, near {mean}"), "sum", mean, "rows", faults)
+        });
+    }
+    for (mean, fault) in [
+        (1.0, volume("outage", 0.0, 1.0)),
+        (4.0, volume("outage", 0.0, 1.0)),
+        (300.0, volume("a fifth lost", 0.8, 0.9)),
+    ] {
+        cases.push(Case {
+            arrival: Arrival::Regular,
+            is_shaped: false,
+            allowed: 0.0,
+            ..case(format!("daily count, exactly {mean} a day"), "count", mean, "1", vec![fault])
+        });
+    }
     for (name, metric, mean, x, faults) in [
         ("sparse sum", "sum", 0.5, SKEWED, vec![]),
         ("sum", "sum", 5.0, SKEWED, values("100x", "x * 100")),
@@ -95,6 +129,30 @@ pub fn cases() -> Vec<Case> {
             values("15% NULL", "CASE WHEN random() > 0.15 THEN x END"),
         ),
         ("distinct count", "distinct_count", 200.0, "floor(random() * 500)", values("one value", "0")),
+        ("rate of 99%", "rate", 20.0, "(random() < 0.99)::int", values("all false", "0")),
+        ("rate of 30%", "rate", 200.0, "(random() < 0.3)::int", values("60%", "(random() < 0.6)::int")),
+        ("avg of 0 or 1, 2% ones", "avg", 200.0, "(random() < 0.02)::int", values("20%", "(random() < 0.2)::int")),
+        ("avg around 0", "avg", 50.0, NORMAL, values("+1.5 σ", "x + 1.5")),
+        ("avg just above 0", "avg", 50.0, "random() ^ 20", values("+1", "x + 1")),
+        ("skewed p5", "p5", 200.0, SKEWED, values("a fifth are 0", "x * (random() > 0.2)::int")),
+        ("skewed p95", "p95", 200.0, SKEWED, values("3x", "x * 3")),
+        ("skewed p99", "p99", 200.0, SKEWED, values("5% are 50x", "CASE WHEN random() < 0.05 THEN x * 50 ELSE x END")),
+        ("no duplicates", "duplicates", 200.0, "random()", values("5% repeat", "x * (random() > 0.05)::int")),
+        (
+            "some duplicates",
+            "duplicates",
+            200.0,
+            "floor(random() * 4000)",
+            values("20% repeat", "x * (random() > 0.2)::int"),
+        ),
+        ("freshness", "freshness", 5.0, "random()", vec![]),
+        (
+            "freshness",
+            "freshness",
+            200.0,
+            "random()",
+            [vec![volume("outage", 0.0, 1.0)], values("ends at 18:00", "x * 0.75")].concat(),
+        ),
     ] {
         cases.push(case(format!("{name}, {mean} rows a day"), metric, mean, x, faults));
     }
@@ -143,23 +201,33 @@ impl Case {
         for (group, step) in (0..series).flat_map(|group| (0..length).map(move |step| (group, step))) {
             let fault = fault.filter(|_| step > length / 12 && (step + group) % FAULT_INTERVAL == 0);
             let mean = self.mean_at(step, &mut rng) * fault.map_or(1.0, |fault| fault.volume);
-            let rows = Poisson::new(mean).map_or(0.0, |rows| rows.sample(&mut rng));
+            let rows = match self.arrival {
+                Arrival::Regular => mean.round(),
+                Arrival::Random | Arrival::Rollup => Poisson::new(mean).map_or(0.0, |rows| rows.sample(&mut rng)),
+            };
             csv += &format!("{group},{step},{rows},{}\n", fault.is_some());
         }
-        let (unit, faulty_x) = (if self.is_hourly { "hour" } else { "day" }, fault.map_or("x", |fault| fault.x));
+        let unit = if self.is_hourly { "hour" } else { "day" };
+        let faulty_x = fault.map_or("x", |fault| fault.x);
+        let x = format!("CASE WHEN is_faulty THEN {faulty_x} ELSE x END");
+        let stored_rows = if self.arrival == Arrival::Rollup { "least(rows, 1)" } else { "rows" };
+        let (columns, value_column) = match self.metric {
+            "freshness" => (format!("at + {x} * interval '1 {unit}' AS at"), "NULL"),
+            _ => (format!("at, {x} AS x"), "'x'"),
+        };
         db.run(&format!(
             "DROP TABLE IF EXISTS buckets CASCADE; SELECT setseed(0.25); SET jit = off; SET max_parallel_workers_per_gather = 0;
              CREATE TABLE buckets (g int, step int, rows int, is_faulty bool,
                                    at timestamptz GENERATED ALWAYS AS (to_timestamp(1704067200 + step * {})) STORED);
-             CREATE VIEW t AS SELECT g, at, CASE WHEN is_faulty THEN {faulty_x} ELSE x END AS x
-             FROM (SELECT g, at, is_faulty, {} AS x FROM (SELECT *, generate_series(1, rows) FROM buckets) s OFFSET 0) s",
+             CREATE VIEW t AS SELECT g, {columns}
+             FROM (SELECT g, at, is_faulty, {} AS x FROM (SELECT *, generate_series(1, {stored_rows}) FROM buckets) s OFFSET 0) s",
             if self.is_hourly { 3600 } else { 86_400 },
             self.x
         ));
         db.copy_csv("buckets (g, step, rows, is_faulty)", csv.as_bytes());
         db.floats(&format!(
             "SET enable_sort = off;
-             SELECT {measures} FROM zscore_series('t', 'at', '{}', 'x', '1 {unit}', '{{g}}',
+             SELECT {measures} FROM zscore_series('t', 'at', '{}', {value_column}, '1 {unit}', '{{g}}',
                                                   until => timestamptz '2024-01-01' + interval '{length} {unit}')",
             self.metric
         ))
