@@ -20,7 +20,9 @@ CREATE FUNCTION zscore_series(
     bucket interval DEFAULT '1 day', group_by text[] DEFAULT '{}', direction text DEFAULT 'both',
     time_zone text DEFAULT NULL, since timestamptz DEFAULT NULL, until timestamptz DEFAULT pg_catalog.now(),
     threshold double precision DEFAULT NULL, history bigint DEFAULT NULL, season text DEFAULT NULL,
-    min_rows bigint DEFAULT NULL, min_spread double precision DEFAULT NULL, merge_gap bigint DEFAULT NULL)
+    min_rows bigint DEFAULT NULL, min_spread double precision DEFAULT NULL, merge_gap bigint DEFAULT NULL,
+    min_value double precision DEFAULT NULL, max_value double precision DEFAULT NULL,
+    min_change double precision DEFAULT NULL, holidays date[] DEFAULT NULL)
 RETURNS TABLE (group_key jsonb, ts timestamptz, value double precision, n bigint, expected double precision,
                low double precision, high double precision, score double precision, status text, reason text,
                incident bigint)

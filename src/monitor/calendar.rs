@@ -130,6 +130,10 @@ impl Calendar {
         }
     }
 
+    pub fn local_length(&self, number: i64) -> i64 {
+        self.local_start(number + 1) - self.local_start(number)
+    }
+
     /// The instant at which a bucket starts: the first at which the clock has reached it.
     pub fn start(&mut self, number: i64) -> i64 {
         let local = self.local_start(number);
@@ -156,7 +160,7 @@ impl Calendar {
 
     /// The share by which a bucket's length may differ from the usual, for its month or a change of the clocks.
     pub fn slack(&mut self, number: i64, start: i64) -> f64 {
-        let length = self.local_start(number + 1) - self.local_start(number);
+        let length = self.local_length(number);
         let change = self.offset_at(start - HOUR) - self.offset_at(start + length + HOUR);
         ((length - self.width.length()).abs() + change.abs()) as f64 / self.width.length() as f64
     }

@@ -1,8 +1,12 @@
 //! What a series measures.
 
+use pgrx::pg_sys::BOOLOID;
+
 use super::detect::Quantity;
 use crate::pg::arguments::Arguments;
 use crate::pg::input::Input;
+use crate::pg::options;
+use crate::pg::types::Text;
 use crate::source::{Column, Role, Source};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -13,68 +17,127 @@ pub enum Metric {
     Min,
     Max,
     Median,
+    /// From 1 to 99.
+    Percentile(u8),
+    Rate,
     NullRate,
     DistinctCount,
+    Duplicates,
+    Freshness,
     /// Every row is a point, and there are no buckets.
     Value,
 }
 
-const NAMES: [(&str, Metric); 9] = [
+/// All but the percentiles.
+const NAMES: [(&str, Metric); 12] = [
     ("count", Metric::Count),
     ("sum", Metric::Sum),
     ("avg", Metric::Avg),
     ("min", Metric::Min),
     ("max", Metric::Max),
     ("median", Metric::Median),
+    ("rate", Metric::Rate),
     ("null_rate", Metric::NullRate),
     ("distinct_count", Metric::DistinctCount),
+    ("duplicates", Metric::Duplicates),
+    ("freshness", Metric::Freshness),
     ("value", Metric::Value),
 ];
 
+const FLAG: Role = Role {
+    description: "boolean, or a number that is 0 or 1",
+    accepts: |column| column.type_id == BOOLOID || column.is_number(),
+};
+
+const ROWS: &str = "pg_catalog.count(*)";
+const VALUES: &str = "pg_catalog.count(s.x)";
+const DISTINCT_VALUES: &str = "pg_catalog.count(DISTINCT s.x)";
+
 impl Metric {
     pub fn read(arguments: &Arguments) -> Self {
-        arguments.required_choice("metric", &NAMES)
+        let given: Text = arguments.required("metric");
+        let percentile = || (1..=99).map(Self::Percentile).find(|metric| options::spells(&given, &metric.name()));
+        options::spelled(&given, &NAMES).or_else(percentile).unwrap_or_else(|| {
+            let names = NAMES.map(|(name, _)| name).join("', '");
+            options::unrecognized("metric", &given).hint(format!("Use one of: '{names}', or 'p1' to 'p99'.")).raise()
+        })
     }
 
-    pub fn name(self) -> &'static str {
-        NAMES[self as usize].0
+    pub fn name(self) -> String {
+        match self {
+            Self::Percentile(percent) => format!("p{percent}"),
+            _ => NAMES.iter().find(|(_, metric)| *metric == self).expect("a listed metric").0.into(),
+        }
     }
 
     /// What its `value_column` has to be.
     pub fn role(self) -> Role {
-        if matches!(self, Self::Count | Self::NullRate | Self::DistinctCount) { Role::ANY } else { Role::MEASURE }
+        match self {
+            Self::Count | Self::NullRate | Self::DistinctCount | Self::Duplicates | Self::Freshness => Role::ANY,
+            Self::Rate => FLAG,
+            _ => Role::MEASURE,
+        }
     }
 
     /// `None` for the metric without buckets.
     pub fn quantity(self) -> Option<Quantity> {
         Some(match self {
-            Self::Count | Self::DistinctCount => Quantity::Count,
+            Self::Count | Self::DistinctCount | Self::Duplicates => Quantity::Count,
             Self::Sum => Quantity::Sum,
-            Self::NullRate => Quantity::Share,
+            Self::Rate | Self::NullRate => Quantity::Share,
             Self::Avg => Quantity::Average,
             Self::Min | Self::Max => Quantity::Level,
-            Self::Median => Quantity::Median,
+            Self::Median | Self::Percentile(_) => Quantity::Median,
+            Self::Freshness => Quantity::Freshness,
             Self::Value => return None,
         })
     }
 
-    /// The aggregate for a bucket, as a float8. The value column is `s.x`.
+    /// The aggregate for a bucket, of the column `s.x`. It is a float8, but for freshness it is the newest time.
     pub fn aggregate(self, source: &Source, column: Option<&Column>) -> String {
-        let Some(column) = column else { return "pg_catalog.count(*)::pg_catalog.float8".into() };
-        let x = "s.x";
-        let aggregate = match (self, column.input) {
-            (Self::Count, _) => format!("pg_catalog.count({x})"),
-            (Self::DistinctCount, _) => format!("pg_catalog.count(DISTINCT {x})"),
-            (Self::NullRate, _) => {
-                let nulls = format!("pg_catalog.int8mi(pg_catalog.count(*), pg_catalog.count({x}))");
-                format!("pg_catalog.float8div({nulls}, pg_catalog.count(*))")
+        let Some(column) = column else { return format!("{ROWS}::pg_catalog.float8") };
+        let aggregate = match self {
+            Self::Freshness => return "pg_catalog.max(s.x)".into(),
+            Self::Count => VALUES.into(),
+            Self::DistinctCount => DISTINCT_VALUES.into(),
+            Self::Duplicates => format!("pg_catalog.int8mi({VALUES}, {DISTINCT_VALUES})"),
+            Self::NullRate => format!("pg_catalog.float8div(pg_catalog.int8mi({ROWS}, {VALUES}), {ROWS})"),
+            Self::Rate => {
+                let is_true = if column.is_number() { "s.x OPERATOR(pg_catalog.=) 1" } else { "s.x" };
+                let share = format!("pg_catalog.float8div({ROWS} FILTER (WHERE {is_true}), {VALUES})");
+                format!("CASE WHEN {VALUES} OPERATOR(pg_catalog.>) 0 THEN {share} END")
             }
-            (Self::Median, _) => format!("{}.zscore_median({})", source.extension, column.as_input(x)),
-            // The sum of `real` would keep only six digits.
-            (_, Some(Input::Real)) => format!("pg_catalog.{}({x}::pg_catalog.float8)", self.name()),
-            (_, Some(Input::Interval)) => format!("pg_catalog.date_part('epoch', pg_catalog.{}({x}))", self.name()),
-            _ => format!("pg_catalog.{}({x})", self.name()),
+            Self::Median => format!("{}.zscore_median({})", source.extension, column.as_input("s.x")),
+            Self::Percentile(percent) => {
+                let x = if column.is_number() { "s.x::pg_catalog.float8" } else { "s.x" };
+                in_seconds(column, format!("pg_catalog.percentile_cont(0.{percent:02}) WITHIN GROUP (ORDER BY {x})"))
+            }
+            Self::Sum | Self::Avg | Self::Min | Self::Max | Self::Value => {
+                // The sum of `real` would keep only six digits.
+                let x = if column.input == Some(Input::Real) { "s.x::pg_catalog.float8" } else { "s.x" };
+                in_seconds(column, format!("pg_catalog.{}({x})", self.name()))
+            }
         };
         format!("{aggregate}::pg_catalog.float8")
     }
+
+    /// The aggregate that counts the values behind the metric.
+    pub fn sample(self, column: Option<&Column>) -> &'static str {
+        if column.is_none() || self == Self::NullRate { ROWS } else { VALUES }
+    }
+
+    /// An aggregate for the text of a value that the metric cannot take. It is NULL if there is none.
+    pub fn stray_value(self, column: Option<&Column>) -> &'static str {
+        if self == Self::Rate && column.is_some_and(Column::is_number) {
+            "(pg_catalog.min(s.x) FILTER (WHERE s.x OPERATOR(pg_catalog.<>) 0 AND s.x OPERATOR(pg_catalog.<>) 1))
+             ::pg_catalog.text"
+        } else {
+            "NULL::pg_catalog.text"
+        }
+    }
+}
+
+/// An aggregate of an interval column as seconds, and any other as it is.
+fn in_seconds(column: &Column, aggregate: String) -> String {
+    if column.is_number() { aggregate } else { format!("pg_catalog.date_part('epoch', {aggregate})") }
 }

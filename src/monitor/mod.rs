@@ -7,6 +7,7 @@ pub mod checks;
 mod detect;
 mod extract;
 mod metric;
+mod policy;
 mod series;
 mod walk;
 mod watch;

@@ -3,7 +3,7 @@
 use pgrx::pg_sys::{FLOAT8OID, INT8OID, JSONBOID, TEXTOID, TIMESTAMPTZOID};
 
 use super::calendar::checked_instant;
-use super::detect::Incidents;
+use super::detect::{Incidents, Status};
 use super::extract::Extract;
 use super::walk::{self, Listener, Point};
 use super::watch::{Subject, Watch};
@@ -12,7 +12,7 @@ use crate::pg::call::Call;
 use crate::pg::error::Report;
 use crate::pg::record::ResultSet;
 use crate::pg::time::Timestamptz;
-use crate::pg::types::Jsonb;
+use crate::pg::types::{Jsonb, KeptText};
 use crate::source::Source;
 
 /// `zscore_series(source, time_column, ...)`
@@ -22,7 +22,7 @@ pub fn series<'call>(call: &'call Call) -> ResultSet<'call> {
     let subject = Subject::read(&source, &arguments);
     let since = arguments.get("since").map(|Timestamptz(since)| checked_instant("since", since));
     let until = checked_instant("until", arguments.required::<Timestamptz>("until").0);
-    let watch = Watch::read(subject, &arguments);
+    let watch = Watch::read(subject, &arguments).with_policy(&arguments);
     if since.is_some_and(|since| since > until) {
         Report::bad_argument("since is later than until").raise();
     }
@@ -47,6 +47,8 @@ pub fn series<'call>(call: &'call Call) -> ResultSet<'call> {
         ),
         since: since.unwrap_or(i64::MIN),
         key: None,
+        statuses: [Status::Ok, Status::Outlier, Status::WarmingUp, Status::NoData]
+            .map(|status| (status, KeptText::new(status.name()))),
         incidents: Incidents::new(0),
     };
     walk::run(&Extract { source: &source, watch: &watch, since, until }, call.result_memory(), &mut output);
@@ -57,6 +59,7 @@ struct Output<'call> {
     result: ResultSet<'call>,
     since: i64,
     key: Option<Jsonb>,
+    statuses: [(Status, KeptText); 4],
     incidents: Incidents,
 }
 
@@ -71,6 +74,7 @@ impl Listener for Output<'_> {
             return;
         }
         let [expected, low, high] = verdict.band();
+        let (_, status) = self.statuses.iter().find(|(status, _)| *status == verdict.status).expect("a listed status");
         self.result.push([
             &self.key,
             &Timestamptz(time),
@@ -80,7 +84,7 @@ impl Listener for Output<'_> {
             &low,
             &high,
             &verdict.score,
-            &verdict.status.name(),
+            status,
             &verdict.reason,
             &self.incidents.next(&verdict),
         ]);

@@ -1,13 +1,14 @@
 //! The options of a series, checked and with their defaults filled in.
 
-use super::calendar::{Calendar, Width};
-use super::detect::{Quantity, Season, Settings};
+use super::calendar::{Calendar, REAL_DATES, Width};
+use super::detect::{Season, Settings};
 use super::metric::Metric;
+use super::policy::Policy;
 use crate::pg::arguments::Arguments;
 use crate::pg::error::Report;
-use crate::pg::options;
-use crate::pg::time::{Clock, DAY, HOUR};
+use crate::pg::time::{AnyTime, Clock, DAY, HOUR};
 use crate::pg::time_zone::TimeZone;
+use crate::pg::{catalog, options, text};
 use crate::source::{Column, Grouping, Role, Source};
 use crate::stats::{Direction, Threshold};
 
@@ -20,6 +21,10 @@ const MAX_SLOTS: i64 = 10_080;
 /// A week of five minutes. With finer buckets, three weeks of warm-up would be too many points.
 const MAX_DEFAULT_SLOTS: i64 = 2016;
 const MAX_POINTS: i64 = 200_000;
+/// Every day of the longest series.
+const MAX_HOLIDAYS: usize = 100_000;
+/// A group may be silent for one part in this many of its history before a second query is needed.
+const SILENCE_ALLOWED: i64 = 16;
 
 /// What to measure: the options from `time_column` to `time_zone`.
 pub struct Subject {
@@ -35,16 +40,22 @@ pub struct Subject {
 pub struct Watch {
     pub subject: Subject,
     pub settings: Settings,
+    pub policy: Policy,
     pub merge_gap: u64,
 }
 
 impl Subject {
     pub fn read(source: &Source, arguments: &Arguments) -> Self {
-        let time = source.required_column(arguments, "time_column", TIME);
+        let time = time_column(source, arguments);
         let metric = Metric::read(arguments);
         let value =
             arguments.get::<String>("value_column").map(|name| source.column("value_column", &name, metric.role()));
-        if value.is_none() && metric != Metric::Count {
+        if value.is_some() && metric == Metric::Freshness {
+            Report::bad_argument("metric 'freshness' takes no value_column")
+                .hint("It measures time_column. To follow only some rows, use a view as the source.")
+                .raise();
+        }
+        if value.is_none() && !matches!(metric, Metric::Count | Metric::Freshness) {
             Report::bad_argument(format!("metric '{}' needs a value_column", metric.name()))
                 .hint(source.usable(metric.role()))
                 .raise();
@@ -55,6 +66,8 @@ impl Subject {
             Report::bad_argument(format!("bucket must be whole days, because \"{}\" is a date", time.name)).raise();
         }
         let (grouping, direction) = (Grouping::read(source, arguments), arguments.direction());
+        // Rows cannot be too fresh.
+        let direction = if metric == Metric::Freshness { Direction::High } else { direction };
         let calendar =
             Calendar { clock, width, zone: TimeZone::named(arguments.get::<String>("time_zone").as_deref()) };
         Self { time, metric, value, calendar, grouping, direction }
@@ -91,11 +104,7 @@ impl Watch {
 
         let (usual_limit, usual_history, usual_min_rows, usual_gap) = match quantity {
             None => (3.0, 4032, 30, 24),
-            Some(quantity) => {
-                // Counts and shares have light tails, and a noise that is known in advance.
-                let limit = if matches!(quantity, Quantity::Count | Quantity::Share) { 3.5 } else { 4.0 };
-                (limit, (8 * slots).max(56), (3 * slots).max(12), 2)
-            }
+            Some(_) => (4.0, (8 * slots).max(56), (3 * slots).max(12), 2),
         };
         let history = history.unwrap_or(usual_history.max(min_rows.unwrap_or(0)));
         let min_rows = min_rows.unwrap_or(usual_min_rows.min(history));
@@ -111,12 +120,28 @@ impl Watch {
             min_spread,
             min_change: 0.0,
         };
-        Self { subject, settings, merge_gap: merge_gap.unwrap_or(usual_gap) as u64 }
+        Self { subject, settings, policy: Policy::NONE, merge_gap: merge_gap.unwrap_or(usual_gap) as u64 }
     }
 
-    /// How many buckets of history a verdict needs. The margin is for those that were flagged or empty.
-    pub fn history_buckets(&self) -> i64 {
-        (self.settings.bucket_reach() * 5 / 4) as i64
+    /// Adds the options from `min_value` to `holidays`.
+    pub fn with_policy(self, arguments: &Arguments) -> Self {
+        let min_value = limit(arguments, "min_value").unwrap_or(f64::NEG_INFINITY);
+        let max_value = limit(arguments, "max_value").unwrap_or(f64::INFINITY);
+        if min_value > max_value {
+            let [min_value, max_value] = [min_value, max_value].map(text::float);
+            Report::bad_argument(format!("min_value is {min_value}, which is above max_value, {max_value}"))
+                .hint("Swap them, or leave one out.")
+                .raise();
+        }
+        let min_change = options::non_negative("min_change", arguments.get("min_change").or(Some(0.0)));
+        let policy = Policy { min_value, max_value, holidays: holidays(arguments) };
+        Self { settings: Settings { min_change, ..self.settings }, policy, ..self }
+    }
+
+    /// The first bucket to read for verdicts from number `first_wanted` on, if no group has been silent for long.
+    pub fn horizon(&self, first_wanted: i64) -> i64 {
+        let history = first_wanted - self.settings.first_bucket_needed(first_wanted);
+        self.settings.first_bucket_needed(first_wanted - history / SILENCE_ALLOWED)
     }
 
     /// The start of the bucket that holds an instant, or the instant itself when there are no buckets.
@@ -135,6 +160,52 @@ impl Watch {
             instant.saturating_sub(count.saturating_mul(length) - slack).max(calendar.earliest(instant)),
         )
     }
+}
+
+fn time_column(source: &Source, arguments: &Arguments) -> Column {
+    let given = arguments.get::<String>("time_column");
+    if let Some(number) = given.and_then(|name| source.find(&name)).filter(|column| column.is_number()) {
+        let mut name = String::from("ts");
+        while source.columns.iter().any(|column| column.name == name) {
+            name.push('_');
+        }
+        let view = format!(
+            "CREATE VIEW {} AS SELECT *, to_timestamp({}) AS {name} FROM {};",
+            catalog::quote(&format!("timed_{}", source.bare_name)),
+            number.quoted(),
+            source.quoted,
+        );
+        let hint = format!(
+            "If it holds seconds since 1970, use column {name} of this view: {view} \
+             For milliseconds, divide by 1000.0 first. {}",
+            source.usable(TIME),
+        );
+        number.unfit_for("time_column", TIME).hint(hint).raise();
+    }
+    source.required_column(arguments, "time_column", TIME)
+}
+
+fn limit(arguments: &Arguments, name: &str) -> Option<f64> {
+    arguments.get(name).inspect(|&limit: &f64| {
+        if !limit.is_finite() {
+            Report::bad_argument(format!("{name} must be finite, but is {}", text::float(limit)))
+                .hint("Leave it out to set no limit.")
+                .raise();
+        }
+    })
+}
+
+fn holidays(arguments: &Arguments) -> Vec<i64> {
+    let dates = arguments.list("holidays", MAX_HOLIDAYS).unwrap_or_default();
+    let mut days: Vec<_> = dates.into_iter().map(|AnyTime(day)| day).collect();
+    if !days.iter().all(|day| REAL_DATES.contains(day)) {
+        Report::bad_argument("holidays must be dates between the years 1 and 9999")
+            .hint("List each day, as in '{2026-12-25, 2027-01-01}'.")
+            .raise();
+    }
+    days.sort_unstable();
+    days.dedup();
+    days
 }
 
 fn point_count(name: &str, count: i64, least: i64) -> usize {

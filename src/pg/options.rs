@@ -31,6 +31,7 @@ pub fn non_negative(name: &str, value: Option<f64>) -> f64 {
                 format!("To flag low scores only, give a direction: is_outlier(z, {}, 'low').", text::float(-value))
             }
             "threshold" => "The usual threshold is 3.".into(),
+            "min_change" => "Give it as a share of the expected value: 0.1 is a tenth.".into(),
             _ => format!("Give {name} in the units of the values."),
         };
         let message = format!("{name} must be finite and not negative, but is {}", text::float(value));
@@ -66,20 +67,27 @@ pub fn rules(population: Option<bool>, least_rows: Option<i64>, min_spread: Opti
     }
 }
 
-/// The choice that `given` spells, whatever its letter case and surrounding spaces.
+/// Whether `given` is a word, whatever its letter case and surrounding spaces.
 #[inline]
-fn spelled<T: Copy>(given: &[u8], choices: &[(&str, T)]) -> Option<T> {
-    let word = given.trim_ascii();
-    choices.iter().find(|(spelling, _)| spelling.as_bytes().eq_ignore_ascii_case(word)).map(|&(_, choice)| choice)
+pub fn spells(given: &[u8], word: &str) -> bool {
+    word.as_bytes().eq_ignore_ascii_case(given.trim_ascii())
+}
+
+/// The choice that `given` spells.
+#[inline]
+pub fn spelled<T: Copy>(given: &[u8], choices: &[(&str, T)]) -> Option<T> {
+    choices.iter().find(|(spelling, _)| spells(given, spelling)).map(|&(_, choice)| choice)
+}
+
+pub fn unrecognized(name: &str, given: &[u8]) -> Report {
+    Report::bad_argument(format!("{name} \"{}\" is not recognized", text::from_server(given)))
 }
 
 #[inline]
 pub fn choice<T: Copy>(name: &str, given: Option<&[u8]>, choices: &[(&str, T)]) -> T {
     #[cold]
     fn refuse(name: &str, given: &[u8], spellings: Vec<&str>) -> ! {
-        Report::bad_argument(format!("{name} \"{}\" is not recognized", text::from_server(given)))
-            .hint(format!("Use one of: '{}'.", spellings.join("', '")))
-            .raise()
+        unrecognized(name, given).hint(format!("Use one of: '{}'.", spellings.join("', '"))).raise()
     }
     let given = required(name, given);
     spelled(given, choices)

@@ -189,8 +189,25 @@ unsafe impl SqlType for String {
     }
 }
 
+/// Text that is written to many rows, and so is converted once.
+pub struct KeptText(varlena::Kept);
+
+impl KeptText {
+    pub fn new(text: &str) -> Self {
+        Self(varlena::Kept::new(&text::encode(text)))
+    }
+}
+
+// SAFETY: the bytes are valid in the database's encoding. It is no `SqlType`, as those may be dropped and returned.
+unsafe impl ToSql for KeptText {
+    #[inline]
+    fn encode(&self) -> (Oid, Option<Datum>) {
+        (str::TYPE_ID, Some(self.0.datum()))
+    }
+}
+
 /// A `jsonb` value, as PostgreSQL stores it.
-pub struct Jsonb(Vec<u8>);
+pub struct Jsonb(varlena::Kept);
 
 impl Jsonb {
     pub fn parse(json: &str) -> Self {
@@ -198,17 +215,15 @@ impl Jsonb {
         // SAFETY: the function takes a C string, and returns a new jsonb or raises an error.
         unsafe {
             let parsed = pgrx::direct_function_call_as_datum(pg_sys::jsonb_in, &[Some(json.as_ptr().into())]);
-            Self(varlena::contents(parsed.expect("jsonb_in is never NULL")).to_vec())
+            Self(varlena::Kept::new(varlena::contents(parsed.expect("jsonb_in is never NULL"))))
         }
     }
 }
 
-// SAFETY: the bytes came from `jsonb_in`.
-unsafe impl SqlType for Jsonb {
-    const TYPE_ID: Oid = pg_sys::JSONBOID;
-
+// SAFETY: the bytes came from `jsonb_in`. Like `KeptText`, it is no `SqlType`.
+unsafe impl ToSql for Option<Jsonb> {
     #[inline]
-    fn to_datum(&self) -> Datum {
-        varlena::datum(&self.0)
+    fn encode(&self) -> (Oid, Option<Datum>) {
+        (pg_sys::JSONBOID, self.as_ref().map(|jsonb| jsonb.0.datum()))
     }
 }

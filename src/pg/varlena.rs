@@ -41,3 +41,24 @@ pub fn datum_of(pieces: &[&[u8]]) -> Datum {
         block.into()
     }
 }
+
+/// A datum that belongs to no memory context. Its words are aligned as a header must be.
+pub struct Kept(Vec<u32>);
+
+impl Kept {
+    pub fn new(bytes: &[u8]) -> Self {
+        let size = pg_sys::VARHDRSZ + bytes.len();
+        assert!(size < 1 << 30, "a size that the header can hold");
+        let mut words = vec![0u32; size.div_ceil(size_of::<u32>())];
+        bytemuck::cast_slice_mut(&mut words)[pg_sys::VARHDRSZ..size].copy_from_slice(bytes);
+        // SAFETY: the first word is the header.
+        unsafe { pgrx::set_varsize_4b(words.as_mut_ptr().cast(), size as i32) };
+        Self(words)
+    }
+
+    /// It lasts as long as `self`.
+    #[inline]
+    pub fn datum(&self) -> Datum {
+        self.0.as_ptr().into()
+    }
+}

@@ -3,6 +3,7 @@
 use pgrx::pg_sys::Oid;
 
 use crate::pg::catalog::quote;
+use crate::pg::error::{Code, Report};
 use crate::pg::input::Input;
 
 #[derive(Clone, PartialEq)]
@@ -21,6 +22,17 @@ pub struct Column {
 impl Column {
     pub fn quoted(&self) -> String {
         quote(&self.name)
+    }
+
+    pub fn is_number(&self) -> bool {
+        self.input.is_some_and(|input| input != Input::Interval)
+    }
+
+    /// The error for an argument that names this column, though its role needs another type.
+    pub fn unfit_for(&self, argument: &str, role: Role) -> Report {
+        let Self { name, type_name, .. } = self;
+        let message = format!("{argument}: column \"{name}\" has type {type_name}, but must be {}", role.description);
+        Report::new(Code::ERRCODE_DATATYPE_MISMATCH, message)
     }
 
     /// `expression` cast to this column's base type, so that it matches one of our overloads exactly.

@@ -15,6 +15,8 @@ pub struct Source {
     id: Oid,
     /// As the user would write it.
     pub name: String,
+    /// As the catalog has it.
+    pub bare_name: String,
     /// With its schema.
     pub quoted: String,
     pub columns: Vec<Column>,
@@ -27,7 +29,8 @@ pub struct Source {
 const RELATION: &str = "
     SELECT format('%I.%I', n.nspname, c.relname), c.relkind IN ('r', 'v', 'm', 'p', 'f'),
            has_any_column_privilege(c.oid, 'SELECT') OR has_table_privilege(c.oid, 'SELECT'),
-           f.pronamespace::regnamespace::text, f.proname::text, quote_ident(c.relname), c.relpersistence = 't'
+           f.pronamespace::regnamespace::text, f.proname::text, quote_ident(c.relname), c.relpersistence = 't',
+           c.relname::text
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace, pg_proc f
     WHERE c.oid = $1 AND f.oid = $2";
 
@@ -74,6 +77,7 @@ impl Source {
                 id,
                 _progress: Progress::start(format!("{} on {name}", row.or_default::<String>(4))),
                 name,
+                bare_name: row.or_default(7),
                 quoted: row.or_default(0),
                 columns: Vec::new(),
                 extension: row.or_default(3),
@@ -136,13 +140,14 @@ impl Source {
             }
         };
         if !(role.accepts)(column) {
-            let message = format!(
-                "{argument}: column \"{}\" has type {}, but must be {}",
-                column.name, column.type_name, role.description
-            );
-            Report::new(Code::ERRCODE_DATATYPE_MISMATCH, message).hint(self.usable(role)).raise();
+            column.unfit_for(argument, role).hint(self.usable(role)).raise();
         }
         column.clone()
+    }
+
+    /// The column that a name stands for, if there is exactly one.
+    pub fn find(&self, given: &str) -> Option<&Column> {
+        if let [column] = self.candidates(given)[..] { Some(column) } else { None }
     }
 
     /// The distinct columns that the user named in `argument`.

@@ -26,6 +26,7 @@ mod scores;
 mod series;
 mod series_calendar;
 mod series_changes;
+mod series_metrics;
 mod series_noise;
 mod settings;
 mod shards;

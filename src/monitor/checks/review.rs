@@ -27,6 +27,7 @@ struct Group {
 
 pub struct Review<'a> {
     watch: &'a Watch,
+    until: i64,
     /// Points from here on are new.
     new_from: i64,
     /// Verdicts before here are final.
@@ -49,6 +50,7 @@ impl<'a> Review<'a> {
         let (recorded, changes) = Default::default();
         Self {
             watch,
+            until,
             new_from,
             rejudge_from,
             record_from,
@@ -64,20 +66,25 @@ impl<'a> Review<'a> {
         self.recorded = log.load(self.history_start(), self.rejudge_from);
     }
 
-    /// Where the series must start for every group to have a full history outside its incidents.
+    /// The first point whose verdict matters. An incident that goes on is followed from its start, so that a group
+    /// that has died is not lost from sight.
     pub fn since(&self) -> i64 {
-        let (start, bucket) = (self.history_start(), self.watch.subject.calendar.width.length());
-        let lost = |incidents: &Vec<Recorded>| {
-            let unlearned = incidents.iter().rev().filter(|incident| self.lesson_of(incident) == Lesson::Ignore);
-            unlearned.fold(0, |lost, incident| {
-                if incident.last < start - lost { lost } else { lost + incident.last - incident.start + bucket }
-            })
-        };
-        self.rejudge_from - self.recorded.values().map(lost).max().unwrap_or(0)
+        let calendar = &self.watch.subject.calendar;
+        let earliest = calendar.earliest(self.until) + 2 * calendar.width.length();
+        let incidents = self.recorded.values().flatten();
+        let ongoing = incidents.filter(|incident| incident.is_ongoing && self.lesson_of(incident) == Lesson::Ignore);
+        ongoing.map(|incident| incident.start.max(earliest)).fold(self.rejudge_from, i64::min)
     }
 
+    /// Earlier incidents cannot bear on a verdict, even that of a group whose last rows are at the horizon.
     fn history_start(&self) -> i64 {
-        let buckets = if self.is_bucketed() { self.watch.history_buckets() } else { VALUE_LOOKBACK };
+        let buckets = if self.is_bucketed() {
+            let mut calendar = self.watch.subject.calendar;
+            let first = calendar.number_at(self.rejudge_from);
+            first - self.watch.settings.first_bucket_needed(self.watch.horizon(first))
+        } else {
+            VALUE_LOOKBACK
+        };
         self.watch.buckets_before(self.rejudge_from, buckets)
     }
 

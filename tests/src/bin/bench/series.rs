@@ -8,17 +8,29 @@ pub fn run(bench: &mut Bench) {
     let series = |table: &str, options: &str| {
         format!("SELECT count(*) FROM zscore_series('{table}', 'at', until => '2025-12-14', {options})")
     };
-    for (table, metric, aggregate, groups) in [
-        ("events_10m", "count", "count(*)", true),
-        ("events_10m", "avg", "avg(x)", true),
-        ("events", "count", "count(*)", false),
+    for (table, metric, column, aggregate, groups) in [
+        ("events_10m", "count", "NULL", "count(*)", true),
+        ("events_10m", "avg", "'x'", "avg(x)", true),
+        ("events", "count", "NULL", "count(*)", false),
+        ("events", "sum", "'x'", "sum(x)", false),
+        ("events", "avg", "'x'", "avg(x)", false),
+        ("events", "min", "'x'", "min(x)", false),
+        ("events", "max", "'x'", "max(x)", false),
+        ("events", "median", "'x'", "zscore_median(x)", false),
+        ("events", "p95", "'x'", "percentile_cont(0.95) WITHIN GROUP (ORDER BY x)", false),
+        ("outcomes", "rate", "'failed'", "avg(failed::int)", false),
+        ("outcomes", "rate", "'retries'", "avg(retries)", false),
+        ("events", "null_rate", "'x'", "avg((x IS NULL)::int)", false),
+        ("events", "distinct_count", "'g'", "count(DISTINCT g)", false),
+        ("events", "duplicates", "'g'", "count(g) - count(DISTINCT g)", false),
+        ("events", "freshness", "NULL", "max(at)", false),
     ] {
         let (group_by, key, label) = if groups { ("{g}", "g, ", "1,000 groups") } else { ("{}", "", "one group") };
-        let column = if metric == "count" { "NULL" } else { "'x'" };
         let ours = series(table, &format!("metric => '{metric}', value_column => {column}, group_by => '{group_by}'"));
         let bare =
             format!("SELECT count(v) FROM (SELECT {aggregate} v FROM {table} GROUP BY {key}date_trunc('day', at)) s");
-        bench.compare(&format!("daily {metric}, {label}, {table}"), &ours, ("the bare GROUP BY", &bare), Within(1.3));
+        let subject = if metric == "rate" { format!("rate of {column}") } else { metric.into() };
+        bench.compare(&format!("daily {subject}, {label}, {table}"), &ours, ("the bare GROUP BY", &bare), Within(1.3));
     }
     for (table, label, group_by, partition) in [
         ("events", "one group", "{}", ""),

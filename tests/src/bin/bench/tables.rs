@@ -34,6 +34,12 @@ pub fn definitions() -> Vec<(&'static str, String)> {
         table("events_10m", 10_000_000, &format!("{normal}, timestamptz '2025-01-01' + id * interval '3 s' AS at")),
         table("events", 1_000_000, &format!("{normal}, timestamptz '2025-01-01' + id * interval '30 s' AS at")),
         table(
+            "outcomes",
+            1_000_000,
+            "random() < 0.1 AS failed, (random() < 0.1)::int AS retries,
+             timestamptz '2025-01-01' + id * interval '30 s' AS at",
+        ),
+        table(
             "baselines",
             1_000_000,
             &format!("{normal}, ROW('zscore', 50, {NORMAL}, 1 + random())::zscore_baseline AS b"),

@@ -1,0 +1,46 @@
+//! The queries that read a series from its source.
+
+mod buckets;
+mod recording;
+mod rows;
+
+pub use rows::Reading;
+
+use super::watch::Watch;
+use crate::pg::query::{Parameters, Row};
+use crate::pg::time::{Clock, Timestamp, Timestamptz};
+use crate::source::{ONLY_GROUP, Source};
+
+/// A stretch of a series, with the history that its verdicts need.
+pub struct Extract<'a> {
+    pub source: &'a Source,
+    pub watch: &'a Watch,
+    /// The first instant whose verdict matters.
+    pub since: Option<i64>,
+    pub until: i64,
+}
+
+impl Extract<'_> {
+    /// A condition on the bare time column, which an index can serve. It leaves out NULL times.
+    fn between(&self, from: Option<i64>, to: i64, parameters: &mut Parameters) -> String {
+        let (time, mut calendar) = (self.watch.subject.time.quoted(), self.watch.subject.calendar);
+        let mut bound = |operator: &str, instant: i64| {
+            let value = match calendar.clock {
+                Clock::Instant => parameters.bind(Timestamptz(instant)),
+                // A clock that is about to jump forward still shows the earlier time.
+                _ => parameters.bind(Timestamp(instant + calendar.zone.offset_at(instant - 1))),
+            };
+            format!("{time} OPERATOR(pg_catalog.{operator}) {value}")
+        };
+        [from.map(|from| bound(">=", from)), Some(bound("<", to))]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(" AND ")
+    }
+}
+
+/// The key, if this row starts a group. Without `group_by`, the first row starts the one group.
+fn group_key(row: Row, is_first: bool) -> Option<String> {
+    row.get(0).or_else(|| is_first.then(|| ONLY_GROUP.into()))
+}

@@ -1,0 +1,146 @@
+//! Reads raw values, and as many earlier ones as their verdicts depend on.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::recording::Recording;
+use super::{Extract, group_key};
+use crate::pg::memory::Memory;
+use crate::pg::query::Parameters;
+use crate::pg::time::{AnyTime, Clock};
+use crate::stats::Value;
+
+/// How many times as many earlier rows are read when a group turns out to have too few.
+const GROWTH: i64 = 8;
+
+/// A row of the source.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Reading {
+    pub time: i64,
+    /// The same time on the local clock.
+    pub local: i64,
+    pub value: Value,
+}
+
+/// How much history a group has in the rows so far.
+struct Group {
+    key: String,
+    learned: usize,
+    has_reached_since: bool,
+}
+
+impl Extract<'_> {
+    /// Visits the rows group by group and in order of time. A group's first row comes with its key.
+    pub fn rows(&self, memory: Memory, mut visit: impl FnMut(Option<&str>, Reading)) {
+        let Some(recording) = self.since.and_then(|since| self.recent_rows(memory, since)) else {
+            return self.rows_from(None, visit);
+        };
+        recording.play(
+            |reading| reading.time,
+            |key, readings| {
+                let mut key = Some(key);
+                readings.for_each(|reading| visit(key.take(), reading));
+            },
+        );
+    }
+
+    /// The rows from `since` on with a full history for each of their groups, unless that takes all the rows.
+    fn recent_rows<'m>(&self, memory: Memory<'m>, since: i64) -> Option<Recording<'m, Reading>> {
+        let mut earlier_rows = self.estimate_earlier_rows(since);
+        loop {
+            let start = self.time_before(since, earlier_rows)?;
+            if let Some(recording) = self.record_if_enough(memory, start, since) {
+                return Some(recording);
+            }
+            earlier_rows = earlier_rows.saturating_mul(GROWTH);
+        }
+    }
+
+    /// Enough if few values are missing, and no group is less than half as busy as the average.
+    fn estimate_earlier_rows(&self, since: i64) -> i64 {
+        let grouping = &self.watch.subject.grouping;
+        let reach = self.watch.settings.point_reach() as i64;
+        if grouping.0.is_empty() {
+            return reach + reach / 4;
+        }
+        let mut parameters = Parameters::default();
+        let sql = format!(
+            "SELECT pg_catalog.count(*) FROM (SELECT FROM {} WHERE {} {}) s",
+            self.source.quoted,
+            self.between(Some(since), self.until, &mut parameters),
+            grouping.clause("GROUP BY", |_, key| key.quoted()),
+        );
+        let mut groups = 0;
+        self.source.read(&sql, &parameters, |row| groups = row.or_default::<i64>(0));
+        reach.saturating_mul(2 * groups)
+    }
+
+    /// The time of the row that lies `rows` rows before `since`, if there is one.
+    fn time_before(&self, since: i64, rows: i64) -> Option<i64> {
+        let mut calendar = self.watch.subject.calendar;
+        let mut parameters = Parameters::default();
+        let sql = format!(
+            "SELECT {} FROM {} WHERE {} ORDER BY 1 DESC OFFSET {rows} LIMIT 1",
+            self.watch.subject.time.quoted(),
+            self.source.quoted,
+            self.between(None, since, &mut parameters),
+        );
+        let mut found = None;
+        self.source.read(&sql, &parameters, |row| found = row.get(0).map(|AnyTime(time)| time));
+        let time = found.filter(|&time| time > i64::MIN)?;
+        Some(if calendar.clock == Clock::Instant { time } else { calendar.zone.instant_of(time) })
+    }
+
+    /// The rows from `start` on, unless a group has too few before its first one from `since` on.
+    fn record_if_enough<'m>(&self, memory: Memory<'m>, start: i64, since: i64) -> Option<Recording<'m, Reading>> {
+        let reach = self.watch.settings.point_reach();
+        let mut recording = Recording::new(memory);
+        let mut current: Option<Group> = None;
+        let mut is_enough = true;
+        self.rows_from(Some(start), |key, reading| {
+            if let Some(key) = key {
+                let next = Group { key: key.into(), learned: 0, has_reached_since: false };
+                if let Some(finished) = current.replace(next) {
+                    recording.end_group(&finished.key, i64::MIN);
+                }
+            }
+            let group = current.as_mut().expect("the first row has a key");
+            group.has_reached_since |= reading.time >= since;
+            if group.has_reached_since {
+                is_enough &= group.learned >= reach;
+            } else {
+                group.learned += usize::from(self.watch.policy.lets_learn(reading.value.hi, reading.local));
+            }
+            if is_enough {
+                recording.push(reading);
+            }
+        });
+        if let Some(last) = current {
+            recording.end_group(&last.key, i64::MIN);
+        }
+        is_enough.then_some(recording)
+    }
+
+    fn rows_from(&self, start: Option<i64>, mut visit: impl FnMut(Option<&str>, Reading)) {
+        let subject = &self.watch.subject;
+        let column = subject.value.as_ref().expect("a value column");
+        let mut parameters = Parameters::default();
+        let filter = self.between(start, self.until, &mut parameters);
+        // The value settles ties, so that the result does not depend on the plan.
+        let fields = format!("s.{}, s.{}", subject.time.quoted(), column.quoted());
+        let from = format!("{} s WHERE {filter}", self.source.quoted);
+        let sql = subject.grouping.in_order(&fields, &from, Some(&fields), |_, key| format!("s.{}", key.quoted()));
+
+        let mut calendar = subject.calendar;
+        let mut is_first = true;
+        self.source.read(&sql, &parameters, |row| {
+            let (time, local) = match row.get(1).expect("the filter leaves out NULL times") {
+                AnyTime(i64::MIN) => (i64::MIN, 0),
+                AnyTime(time) if calendar.clock == Clock::Instant => (time, time + calendar.zone.offset_at(time)),
+                AnyTime(local) => (calendar.zone.instant_of(local), local),
+            };
+            let key = group_key(row, std::mem::take(&mut is_first));
+            visit(key.as_deref(), Reading { time, local, value: row.value(2) });
+        });
+    }
+}
