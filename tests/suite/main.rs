@@ -28,6 +28,7 @@ mod series_calendar;
 mod series_changes;
 mod series_metrics;
 mod series_noise;
+mod series_values;
 mod settings;
 mod shards;
 mod stress;

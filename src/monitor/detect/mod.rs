@@ -5,9 +5,13 @@
 
 mod band;
 mod buckets;
+mod fences;
 mod forecast;
+mod meter;
 mod points;
+mod records;
 mod season;
+mod steps;
 mod trailing;
 
 pub use buckets::{Bucket, BucketDetector, Lesson, Quantity};

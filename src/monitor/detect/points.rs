@@ -1,140 +1,207 @@
 //! Raw points, such as a sensor's readings. They are seldom normal, so an outlier must also be a record.
+//!
+//! What is learned flows one way, from the fences to the usual values to the shifts, and never back from a verdict.
+//! Each stage looks a fixed number of points back, so a verdict does too.
 
 use allocator_api2::vec::Vec;
 
-use super::band::{Band, ROUNDING_NOISE};
-use super::trailing::{Trailing, TrailingMax};
+use super::band::Band;
+use super::fences::{self, Fences};
+use super::meter::Meter;
+use super::records::{Baseline, Records, spread_to_cover};
+use super::steps::Steps;
+use super::trailing::{TrailingMean, TrailingMedian, finite};
 use super::{Settings, Status, Verdict};
-use crate::stats::{Host, Rows, SlidingMedian, Value};
+use crate::stats::{Direction, Host, Rows};
 
-/// A shift is judged by the median of this many points.
-const RUN: u64 = 25;
-const SPIKE: [&str; 2] = ["spike: lower than all recent points", "spike: higher than all recent points"];
-const SHIFT: [&str; 2] = ["shift: most of the last 25 points are low", "shift: most of the last 25 points are high"];
+/// A shift, or noise, is judged by the median of this many points.
+const RUN: usize = 25;
 /// Successive medians share most of their points, so it takes this many runs to see how they vary.
 const WARM_UP_RUNS: usize = 4;
-/// An outlier is learned as at most this many times as far out as its bound, so one glitch cannot hide the next fault.
-const MOST_GROWTH: f64 = 2.0;
+/// Steady noise sets a new record now and then, but seldom by this share of the old one's distance.
+const SPIKE_MARGIN: f64 = 0.05;
+/// A median creeps to a new level, so each of its records is a narrow one. This only allows for rounding.
+const SHIFT_MARGIN: f64 = 1e-6;
+/// The sizes of steps are skewed, so chance beats their records by more.
+const NOISE_MARGIN: f64 = 0.5;
+
+const SPIKE: [&str; 2] = ["spike: far below the usual values", "spike: far above the usual values"];
+const SHIFT: [&str; 2] = ["shift: most of the last 25 points are low", "shift: most of the last 25 points are high"];
+const NOISE: [&str; 2] = ["noise: the last 25 points jump about more than usual"; 2];
+const METER: [&str; 2] = ["step back: this value normally only rises", "spike: rose far more than usual in one step"];
+const STUCK: [&str; 2] = ["stuck: the same value for far longer than usual"; 2];
 
 impl Settings {
-    /// The raw points before a given one that can affect its verdict.
+    /// The finite points before a given one that can affect its verdict.
     pub fn point_reach(&self) -> usize {
-        2 * self.history + RUN as usize
+        // Earlier shifts, the run of each, the usual values for that run, and the fences that screened those.
+        self.history + RUN + self.history + fences::reach(self.history)
     }
 }
 
 pub struct PointDetector<H: Host> {
     settings: Settings,
+    /// The local time and value of the last finite point.
+    previous: Option<(i64, f64)>,
+    fences: Fences<H>,
     values: Records<H>,
-    /// Recent values by time of day or week, and the slot of each in order.
-    usual: Vec<Trailing<H>, H>,
-    slots: Rows<H, usize>,
-    /// How far the last few points were from the usual for their time.
-    residuals: Rows<H>,
-    run: SlidingMedian<H>,
-    shifts: Records<H>,
+    usual: UsualValues<H>,
+    /// Of how far each point was from the usual for its time.
+    shifts: Medians<H>,
+    /// Of the sizes of the steps.
+    noise: Medians<H>,
+    steps: Steps<H>,
+    meter: Meter<H>,
 }
 
 impl<H: Host> PointDetector<H> {
     pub fn new(host: H, settings: Settings) -> Self {
-        let mut usual = Vec::new_in(host);
-        usual.resize_with(settings.season.slots, || Trailing::new(host, usize::MAX));
+        let history = settings.history;
         Self {
             settings,
-            values: Records::new(host, settings.history),
-            usual,
-            slots: Rows::new(host),
-            residuals: Rows::new(host),
-            run: SlidingMedian::new(host),
-            shifts: Records::new(host, settings.history),
+            previous: None,
+            fences: Fences::new(host, history),
+            values: Records::new(host, history, SPIKE_MARGIN),
+            usual: UsualValues::new(host, &settings),
+            shifts: Medians::new(host, history, SHIFT_MARGIN),
+            noise: Medians::new(host, history, NOISE_MARGIN),
+            steps: Steps::new(host, history),
+            meter: Meter::new(host, history),
         }
     }
 
     pub fn judge(&mut self, value: Option<f64>, local: i64) -> Verdict {
         let settings = self.settings;
-        let slot = settings.season.slot(local);
         let Some(value) = value.filter(|value| value.is_finite()) else {
             return Verdict::without_baseline(value, settings.threshold);
         };
-        let (spike, learned) = self.values.judge(value, settings.min_rows, &settings);
-        let overall = spike.map_or(value, |(band, _)| band.expected);
-        let usual = self.learn_usual(learned, slot).unwrap_or(overall);
-        let shift = self.shift_after((value - usual).clamp(f64::MIN, f64::MAX));
-        let (shift, _) = self.shifts.judge(
-            shift,
-            settings.min_rows.max(WARM_UP_RUNS * RUN as usize).min(settings.history),
-            &Settings {
-                // The shift is a difference, so its rounding noise comes from the values' size.
-                min_spread: settings.min_spread.max(ROUNDING_NOISE * usual.abs()),
-                ..settings
-            },
-        );
+        let previous = self.previous.replace((local, value));
+        let (previous_time, previous_value) = previous.unwrap_or((local, value));
+        let step = finite(value - previous_value);
+        let elapsed = local.saturating_sub(previous_time).max(0) as u64;
 
-        let Some((band, score)) = spike else { return Verdict::WARMING_UP };
-        let verdict = Verdict::judged(Some(band.expectation(&settings)), score, settings.threshold, SPIKE);
-        match shift {
-            // A median reaches a new record only through a point beyond it, so this value lies outside the band shown.
-            Some((band, score)) if verdict.status == Status::Ok && settings.threshold.flags(score) => {
-                let band = Band::linear(usual + band.expected, band.sides.map(|side| side.spread));
-                Verdict::judged(Some(band.expectation(&settings)), score, settings.threshold, SHIFT)
-            }
-            _ => verdict,
+        let is_meter = self.steps.is_meter();
+        let baseline = (self.values.len() >= settings.min_rows).then(|| match is_meter {
+            true => self.meter.baseline(previous_value, elapsed, settings.threshold.limit),
+            false => self.values.baseline(settings.threshold.limit, self.fences.ranges()),
+        });
+
+        let tamed = self.fences.tamed(value);
+        let usual = self.usual.push(tamed, local).or(baseline.map(|baseline| baseline.center)).unwrap_or(value);
+        // A wild value is a fault of its own, and no evidence of a shift.
+        let is_wild = tamed != value;
+        let shift = self.shifts.push(if is_wild { 0.0 } else { finite(value - usual) }, &settings);
+        let noise = self.noise.push(step.abs(), &settings);
+        self.fences.push(value, local);
+        self.values.push(tamed);
+        if previous.is_some() {
+            self.steps.push(step, local);
+            self.meter.push(value, step, elapsed, local);
         }
+
+        let Some(baseline) = baseline else { return Verdict::WARMING_UP };
+        let verdict = self.verdict(baseline, value, if is_meter { METER } else { SPIKE });
+        if verdict.status == Status::Outlier {
+            return verdict;
+        }
+        self.stuck(baseline, local)
+            .or_else(|| self.shifted(shift.filter(|_| !is_meter && !is_wild)?, usual))
+            .or_else(|| self.noisy(noise.filter(|_| !is_meter)?, previous_value, step))
+            .unwrap_or(verdict)
     }
 
-    /// Returns the mean of the earlier values in the slot.
-    fn learn_usual(&mut self, value: f64, slot: usize) -> Option<f64> {
-        let usual = self.usual[slot].fit().center();
-        self.usual[slot].push(value);
+    #[inline]
+    fn verdict(&self, baseline: Baseline, value: f64, reasons: [&'static str; 2]) -> Verdict {
+        let settings = &self.settings;
+        let band = Band::linear(baseline.center, baseline.spreads);
+        Verdict::judged(Some(band.expectation(settings)), band.score(value, settings), settings.threshold, reasons)
+    }
+
+    /// A median sets a record only through a point beyond it, so the point too lies outside the band that is shown.
+    fn shifted(&self, record: MedianRecord, usual: f64) -> Option<Verdict> {
+        let baseline = Baseline { center: finite(usual + record.baseline.center), ..record.baseline };
+        flagged(self.verdict(baseline, finite(usual + record.median), SHIFT))
+    }
+
+    /// The band lies around the previous value, and is as wide as the median step may be.
+    fn noisy(&self, record: MedianRecord, previous_value: f64, step: f64) -> Option<Verdict> {
+        let Baseline { center: usual_step, spreads: [_, above] } = record.baseline;
+        let spread = finite(above + spread_to_cover(usual_step, self.settings.threshold.limit));
+        let baseline = Baseline { center: previous_value, spreads: [spread; 2] };
+        flagged(self.verdict(baseline, finite(previous_value + record.median.copysign(step)), NOISE))
+    }
+
+    /// No band can show this fault, so like a NaN it has none. It is neither high nor low, so both sides must be watched.
+    #[inline]
+    fn stuck(&self, baseline: Baseline, local: i64) -> Option<Verdict> {
+        let threshold = self.settings.threshold;
+        let score = self.steps.stuck_score(local).filter(|_| threshold.direction == Direction::Both)?;
+        // If `min_spread` or `min_change` hides the series' whole movement, its absence is too small a change as well.
+        let movement = threshold.limit * baseline.spreads[0].max(baseline.spreads[1]);
+        let floors = Baseline { spreads: [0.0; 2], ..baseline };
+        flagged(self.verdict(floors, finite(baseline.center + movement), STUCK))?;
+        flagged(Verdict::judged(None, score, threshold, STUCK))
+    }
+}
+
+fn flagged(verdict: Verdict) -> Option<Verdict> {
+    (verdict.status == Status::Outlier).then_some(verdict)
+}
+
+/// The last `history` values, by time of day or week.
+struct UsualValues<H: Host> {
+    settings: Settings,
+    by_slot: Vec<TrailingMean<H>, H>,
+    /// The slot of each value, in order.
+    slots: Rows<H, usize>,
+}
+
+impl<H: Host> UsualValues<H> {
+    fn new(host: H, settings: &Settings) -> Self {
+        let mut by_slot = Vec::new_in(host);
+        by_slot.resize_with(settings.season.slots, || TrailingMean::new(host));
+        Self { settings: *settings, by_slot, slots: Rows::new(host) }
+    }
+
+    /// Adds a value, and returns the mean of the earlier ones in its slot.
+    #[inline]
+    fn push(&mut self, value: f64, local: i64) -> Option<f64> {
+        let slot = self.settings.season.slot(local);
+        let usual = self.by_slot[slot].get();
+        self.by_slot[slot].push(value);
         self.slots.push(slot);
         if let Some(oldest) = self.slots.end().checked_sub(self.settings.history as u64 + 1) {
-            self.usual[self.slots.get(oldest)].drop_oldest();
+            self.by_slot[self.slots.get(oldest)].drop_oldest();
             self.slots.release_before(oldest);
         }
         usual
     }
-
-    fn shift_after(&mut self, residual: f64) -> f64 {
-        self.residuals.push(residual.into());
-        let oldest = self.residuals.end().checked_sub(RUN + 1);
-        self.run.replace(oldest.map_or(Value::NULL, |oldest| self.residuals.get(oldest)), residual.into());
-        self.residuals.release_before(oldest.unwrap_or(0));
-        self.run.median().map_or(0.0, |median| median.get())
-    }
 }
 
-/// A z-score whose spread on each side is at least enough to cover every recent number.
-struct Records<H: Host> {
-    numbers: Trailing<H>,
-    /// Of the negated numbers and of the numbers.
-    extremes: [TrailingMax<H>; 2],
+/// The running median of some numbers, and its records.
+struct Medians<H: Host> {
+    run: TrailingMedian<RUN>,
+    records: Records<H>,
 }
 
-impl<H: Host> Records<H> {
-    fn new(host: H, history: usize) -> Self {
-        Self { numbers: Trailing::new(host, history), extremes: [(); 2].map(|()| TrailingMax::new(host, history)) }
+/// A median beyond all the recent ones, and their baseline.
+struct MedianRecord {
+    median: f64,
+    baseline: Baseline,
+}
+
+impl<H: Host> Medians<H> {
+    fn new(host: H, history: usize, margin: f64) -> Self {
+        Self { run: TrailingMedian::new(), records: Records::new(host, history, margin) }
     }
 
-    /// Scores `x` if there are `min_rows` earlier numbers, and then learns it. Also returns what was learned.
     #[inline]
-    fn judge(&mut self, x: f64, min_rows: usize, settings: &Settings) -> (Option<(Band, f64)>, f64) {
-        let mut learned = x;
-        let judged = (self.numbers.len() >= min_rows).then(|| {
-            let (fit, limit) = (self.numbers.fit(), settings.threshold.limit);
-            let (center, stddev) = (fit.center().unwrap_or_default(), fit.spread().unwrap_or_default());
-            // The allowance keeps a repeat of the record from being flagged by rounding.
-            let distances =
-                [center + self.extremes[0].get(), self.extremes[1].get() - center].map(|d| d * (1.0 + 1e-12));
-            let band = Band::linear(center, distances.map(|distance| stddev.max(distance / limit.max(f64::EPSILON))));
-            if stddev > 0.0 {
-                let [below, above] = band.sides.map(|side| MOST_GROWTH * limit * side.spread);
-                learned = x.max(center - below).min(center + above);
-            }
-            (band, band.score(x, settings))
-        });
-        self.numbers.push(learned);
-        self.extremes[0].push(-learned);
-        self.extremes[1].push(learned);
-        (judged, learned)
+    fn push(&mut self, x: f64, settings: &Settings) -> Option<MedianRecord> {
+        let median = self.run.push(x);
+        let warm_up = settings.min_rows.max(WARM_UP_RUNS * RUN).min(settings.history);
+        let record = (self.records.len() >= warm_up && self.records.is_beaten_by(median))
+            .then(|| MedianRecord { median, baseline: self.records.baseline(settings.threshold.limit, None) });
+        self.records.push(median);
+        record
     }
 }

@@ -2,7 +2,7 @@
 
 use allocator_api2::vec::Vec;
 
-use crate::stats::{Fit, Host, Rows, SlidingMoments};
+use crate::stats::{Fit, Host, Rows, SlidingMoments, Value};
 
 /// The mean and standard deviation of a queue of finite numbers.
 pub struct Trailing<H: Host> {
@@ -22,6 +22,7 @@ impl<H: Host> Trailing<H> {
     }
 
     /// Adds a number, and drops the oldest if that makes too many.
+    #[inline]
     pub fn push(&mut self, x: f64) {
         self.rows.push(x.into());
         if self.rows.end() - self.start > self.limit {
@@ -50,7 +51,59 @@ impl<H: Host> Trailing<H> {
     }
 }
 
-/// The largest of the last `limit` numbers.
+/// The mean of a queue of finite numbers, for a fraction of the cost of their moments.
+///
+/// Nothing is subtracted, so a huge number that has left leaves no rounding error behind.
+pub struct TrailingMean<H: Host> {
+    /// The sums of the older numbers' suffixes, the longest last.
+    older_sums: Vec<Value, H>,
+    newer: Vec<f64, H>,
+    newer_sum: Value,
+}
+
+impl<H: Host> TrailingMean<H> {
+    /// Numbers are summed in this unit, a power of two above the longest history, so that no sum overflows.
+    const UNIT: f64 = (1 << 20) as f64;
+
+    pub fn new(host: H) -> Self {
+        Self { older_sums: Vec::new_in(host), newer: Vec::new_in(host), newer_sum: Value::default() }
+    }
+
+    #[inline]
+    pub fn push(&mut self, x: f64) {
+        self.newer.push(x / Self::UNIT);
+        self.newer_sum.accumulate((x / Self::UNIT).into());
+    }
+
+    #[inline]
+    pub fn drop_oldest(&mut self) {
+        if self.older_sums.is_empty() {
+            let mut sum = Value::default();
+            while let Some(x) = self.newer.pop() {
+                sum.accumulate(x.into());
+                self.older_sums.push(sum);
+            }
+            self.newer_sum = Value::default();
+        }
+        self.older_sums.pop();
+    }
+
+    #[inline]
+    pub fn get(&self) -> Option<f64> {
+        let count = self.older_sums.len() + self.newer.len();
+        let mut sum = self.newer_sum;
+        sum.accumulate(self.older_sums.last().copied().unwrap_or_default());
+        (count > 0).then(|| finite((sum.hi + sum.lo) / count as f64 * Self::UNIT))
+    }
+}
+
+/// The nearest finite number.
+pub fn finite(x: f64) -> f64 {
+    x.clamp(f64::MIN, f64::MAX)
+}
+
+/// The largest of the last `limit` numbers, by the monotonic queue of Lemire, "Streaming maximum-minimum filter using
+/// no more than three comparisons per element" (2006).
 pub struct TrailingMax<H: Host> {
     /// From `first` on: the numbers that no later one has matched, with their positions.
     candidates: Vec<(u64, f64), H>,
@@ -64,6 +117,7 @@ impl<H: Host> TrailingMax<H> {
         Self { candidates: Vec::new_in(host), first: 0, count: 0, limit: limit as u64 }
     }
 
+    #[inline]
     pub fn push(&mut self, x: f64) {
         while self.candidates[self.first..].last().is_some_and(|&(_, other)| other <= x) {
             self.candidates.pop();
@@ -76,8 +130,86 @@ impl<H: Host> TrailingMax<H> {
         }
     }
 
-    /// There must be a number.
+    /// Minus infinity when there are no numbers.
     pub fn get(&self) -> f64 {
-        self.candidates[self.first].1
+        self.candidates.get(self.first).map_or(f64::NEG_INFINITY, |&(_, largest)| largest)
+    }
+}
+
+/// A queue of numbers that can be read by rank. A change moves them in memory, so it suits few or seldom changed ones.
+pub struct TrailingRanks<H: Host> {
+    /// Each number with the position of the point that it stands for, oldest first.
+    queue: Rows<H, (u64, f64)>,
+    ascending: Vec<f64, H>,
+}
+
+impl<H: Host> TrailingRanks<H> {
+    pub fn new(host: H) -> Self {
+        Self { queue: Rows::new(host), ascending: Vec::new_in(host) }
+    }
+
+    pub fn len(&self) -> usize {
+        self.ascending.len()
+    }
+
+    /// `x` must not be NaN.
+    pub fn push(&mut self, position: u64, x: f64) {
+        self.queue.push((position, x));
+        self.ascending.insert(self.count_below(x), x);
+    }
+
+    /// Returns whether any number was dropped.
+    #[inline]
+    pub fn drop_before(&mut self, position: u64) -> bool {
+        let len = self.len();
+        for oldest in self.queue.end() - len as u64..self.queue.end() {
+            let (its_position, x) = self.queue.get(oldest);
+            if its_position >= position {
+                break;
+            }
+            self.ascending.remove(self.count_below(x));
+            self.queue.release_before(oldest + 1);
+        }
+        self.len() < len
+    }
+
+    /// Rank 0 is the largest.
+    pub fn largest(&self, rank: usize) -> Option<f64> {
+        self.ascending.iter().rev().nth(rank).copied()
+    }
+
+    fn count_below(&self, x: f64) -> usize {
+        self.ascending.partition_point(|&other| other < x)
+    }
+}
+
+/// The median of the last `N` numbers, where `N` is small and odd. Zeros stand in for those before the first.
+pub struct TrailingMedian<const N: usize> {
+    ring: [f64; N],
+    oldest: usize,
+    ascending: [f64; N],
+}
+
+impl<const N: usize> TrailingMedian<N> {
+    pub fn new() -> Self {
+        Self { ring: [0.0; N], oldest: 0, ascending: [0.0; N] }
+    }
+
+    /// Adds `x`, which must not be NaN, and returns the median.
+    #[inline]
+    pub fn push(&mut self, x: f64) -> f64 {
+        let leaving = std::mem::replace(&mut self.ring[self.oldest], x);
+        self.oldest = (self.oldest + 1) % N;
+        // Each place is chosen by comparisons alone, because a search among noisy numbers mispredicts most branches.
+        let mut others = [f64::INFINITY; N];
+        for (other, pair) in others.iter_mut().zip(self.ascending.windows(2)) {
+            *other = if pair[0] < leaving { pair[0] } else { pair[1] };
+        }
+        self.ascending[0] = others[0].min(x);
+        for (place, pair) in self.ascending[1..].iter_mut().zip(others.windows(2)) {
+            let at_most = if x < pair[1] { x } else { pair[1] };
+            *place = if at_most > pair[0] { at_most } else { pair[0] };
+        }
+        self.ascending[N / 2]
     }
 }
