@@ -114,7 +114,7 @@ fn a_new_level_and_a_nightly_peak_become_normal() {
         load(&mut db, &values);
         db.run(&format!("UPDATE t SET at = {}", time_of("i / 15.0")));
         let peaks: Vec<_> =
-            flagged(&mut db, "", ", history => 10000").into_iter().filter(|i| i % 1440 == 120).collect();
+            flagged(&mut db, "spike", ", history => 10000").into_iter().filter(|i| i % 1440 == 120).collect();
         assert_eq!(peaks, [120, 1560, 3000], "seed {seed}");
     }
 }
