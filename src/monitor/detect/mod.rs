@@ -6,7 +6,6 @@
 mod band;
 mod buckets;
 mod fences;
-mod forecast;
 mod meter;
 mod points;
 mod records;
