@@ -56,11 +56,12 @@ fn judge_buckets(extract: &Extract, memory: Memory, quantity: Quantity, listener
     let mut calendar = watch.subject.calendar;
     let scratch = Scratch::new(memory);
     let end = calendar.number_at(extract.until);
+    let mut detector = BucketDetector::new(memory, watch.settings, quantity, end);
     extract.buckets(memory, end, |key, filled_buckets| {
         let mut filled_buckets = filled_buckets.peekable();
         let mut last_filled = *filled_buckets.peek().expect("a group has rows");
         scratch.run(|| listener.start_group(key, Incidents::new(watch.merge_gap)));
-        let mut detector = BucketDetector::new(memory, watch.settings, quantity, end);
+        detector.start_group();
         for number in last_filled.number..end {
             guard::allow_cancel();
             progress::count_row();

@@ -104,7 +104,7 @@ impl Watch {
 
         let (usual_limit, usual_history, usual_min_rows, usual_gap) = match quantity {
             None => (3.0, 4032, 30, 24),
-            Some(_) => (4.0, (8 * slots).max(56), (3 * slots).max(12), 2),
+            Some(_) => (3.5, (8 * slots).max(56), (3 * slots).max(12), 2),
         };
         let history = history.unwrap_or(usual_history.max(min_rows.unwrap_or(0)));
         let min_rows = min_rows.unwrap_or(usual_min_rows.min(history));

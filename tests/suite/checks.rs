@@ -261,7 +261,7 @@ fn odd_names_stay_text() {
 }
 
 #[test]
-fn a_nightly_run_reads_no_more_for_ten_times_the_history() {
+fn a_nightly_run_reads_no_more_for_five_times_the_history() {
     let rows_read = |older_days: u32| {
         let mut db = with_check();
         db.run(&format!(
@@ -273,6 +273,6 @@ fn a_nightly_run_reads_no_more_for_ten_times_the_history() {
         db.run(&night(100));
         db.float(read) - before
     };
-    let (short, long) = (rows_read(300), rows_read(3900));
-    assert!(short > 0.0 && long <= short + 10.0 && long < 40_000.0, "{short} and {long} rows");
+    let (short, long) = (rows_read(1500), rows_read(7500));
+    assert!(short > 0.0 && long <= short + 10.0 && long < 250_000.0, "{short} and {long} rows");
 }

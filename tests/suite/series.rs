@@ -235,13 +235,21 @@ fn later_rows_and_since_change_no_verdict() {
             whole(&mut db, format!("ts < {}", day(360)))
         );
 
-        let fetched =
-            "SELECT pg_stat_get_xact_tuples_returned('t'::regclass) + pg_stat_get_xact_tuples_fetched('t'::regclass)
-                              + pg_stat_get_xact_tuples_fetched('t_at_idx'::regclass)";
-        let before = db.float(&format!("BEGIN; SET LOCAL enable_seqscan = off; {fetched}"));
         let recent = rows(&mut db, format!("since => {}, until => {}", day(345), day(400)), "true".into());
-        assert!((1.0..9000.0).contains(&(db.float(&format!("{fetched}; COMMIT")) - before)), "{options}");
         assert_eq!(recent, whole(&mut db, format!("ts >= {}", day(345))), "{options}");
+    }
+}
+
+#[test]
+fn since_reads_a_bounded_history() {
+    let mut db = daily(7000, "5");
+    db.run("CREATE INDEX ON t (at); ANALYZE t; SET max_parallel_workers_per_gather = 0; SET enable_seqscan = off");
+    let read = "SELECT pg_stat_get_xact_tuples_returned('t_at_idx'::regclass)";
+    for options in ["'count'", "'value', 'x', history => 300"] {
+        let before = db.float(&format!("BEGIN; {read}"));
+        db.run(&series("count(*)", &format!("{options}, since => {}, until => {}", day(6990), day(7000)), ""));
+        let rows = db.float(&format!("{read}; COMMIT")) - before;
+        assert!((1.0..5.0 * 1400.0).contains(&rows), "{rows} rows for {options}");
     }
 }
 

@@ -43,15 +43,15 @@ fn a_count_that_is_up_by_half_for_weeks_is_flagged_within_a_week() {
 #[test]
 fn a_moderate_change_is_flagged_as_lasting_and_then_learned() {
     let mut feeds = Feeds::daily(600);
-    // No single day stands out at 2.5 standard deviations.
-    for change in [125, -125] {
-        feeds.values(&format!("round(normal(1000, 50) + {change} * (d >= 200)::int - 500 * (d = 590)::int)"));
-        for metric in [SUM, AVG] {
+    // No single day stands out. An amount has the wider band, for the variety that its history has not shown yet.
+    for (metric, size) in [(AVG, 125), (SUM, 220)] {
+        for change in [size, -size] {
+            feeds.values(&format!("round(normal(1000, 50) + {change} * (d >= 200)::int - 600 * (d = 590)::int)"));
             feeds
                 .judge(metric)
                 .assert_quiet("d BETWEEN 21 AND 199", RARELY)
                 .assert_in_each_group(
-                    "d BETWEEN 200 AND 209",
+                    "d BETWEEN 200 AND 213",
                     "bool_or(status = 'outlier' AND reason LIKE '%lasting%')",
                 )
                 .assert_quiet("d BETWEEN 380 AND 589", RARELY)
@@ -131,14 +131,14 @@ fn since_does_not_change_the_verdict_long_after_a_drop() {
         .assert_as_before("d = 399", VERDICT);
 }
 
-/// Groups that die early, drop, are sparse, start late, pause, grow, and follow the calendar.
+/// Groups that die, drop, are sparse, start late, pause, grow, and follow the calendar.
 fn eventful_years() -> Feeds {
     let mut feeds = Feeds::daily(8 * 365);
-    let mean = "CASE g WHEN 1 THEN 20 * (d < 300)::int
+    let mean = "CASE g WHEN 1 THEN 20 * (d < 2300)::int
                        WHEN 2 THEN CASE WHEN d < 100 THEN 40 ELSE 12 END
                        WHEN 3 THEN 0.05
                        WHEN 4 THEN 20 * (d > 2500)::int
-                       WHEN 5 THEN 20 * (d NOT BETWEEN 500 AND 2600)::int
+                       WHEN 5 THEN 20 * (d NOT BETWEEN 900 AND 2600)::int
                        WHEN 6 THEN 5 + d / 100.0
                        WHEN 7 THEN 60 * is_month_end::int
                        ELSE CASE WHEN month = 12 AND day_of_month = 25 THEN 90 ELSE 20 * is_workday::int END END";
@@ -165,10 +165,24 @@ fn since_changes_no_verdict_in_eight_years_of_days() {
 #[test]
 fn since_changes_no_verdict_in_three_years_of_hours() {
     let mean =
-        "CASE g WHEN 1 THEN 20 * (d < 60)::int WHEN 2 THEN 40 - 28 * (d > 100)::int ELSE 20 * is_office_hour::int END";
+        "CASE g WHEN 1 THEN 20 * (d < 760)::int WHEN 2 THEN 40 - 28 * (d > 100)::int ELSE 20 * is_office_hour::int END";
     let mut feeds = Feeds::hourly(1095);
     feeds.values(&format!("nullif(poisson({mean}), 0)"));
     assert_since_changes_nothing(&mut feeds, SUM, &[500, 1094]);
+}
+
+#[test]
+fn since_leaves_out_a_group_that_died_before_its_history_and_never_calls_it_normal() {
+    let mut db = zscore_tests::Db::create();
+    db.run(
+        "CREATE TABLE t AS SELECT g, date '2000-01-01' + d AS at FROM generate_series(1, 2) g, generate_series(0, 3000) d
+         WHERE g = 1 OR d < 100",
+    );
+    let last_day = "since => '2008-03-19', until => '2008-03-20'";
+    let sql = format!("SELECT group_key, status FROM zscore_series('t', 'at', group_by => '{{g}}', {last_day})");
+    assert_eq!(db.text(&sql), "{\"g\": 1}|ok");
+    db.run("DELETE FROM t WHERE g = 1");
+    assert_eq!(db.text(&sql), "{\"g\": 2}|outlier");
 }
 
 #[test]

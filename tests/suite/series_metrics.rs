@@ -199,10 +199,10 @@ fn a_departure_smaller_than_min_change_is_not_flagged() {
 }
 
 #[test]
-fn every_bucket_metric_has_a_threshold_of_4() {
+fn every_bucket_metric_has_a_threshold_of_3_5() {
     let mut db = daily(60, "30 + hashint4(d) % 9");
     for metric in ["'count'", "'sum', 'x'", "'null_rate', 'x'", "'duplicates', 'x'"] {
-        let explicit = db.text(&series(VERDICT, &format!("{metric}, threshold => 4"), 60, ""));
+        let explicit = db.text(&series(VERDICT, &format!("{metric}, threshold => 3.5"), 60, ""));
         assert_eq!(db.text(&series(VERDICT, metric, 60, "")), explicit, "{metric}");
     }
 }

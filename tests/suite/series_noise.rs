@@ -9,10 +9,10 @@ const IS_CANCELLED: &str = "random() < least(0.6, exp(-4.6 + 1.2 * shock))";
 #[test]
 fn a_rollup_shows_a_missing_a_small_and_a_large_day() {
     Feeds::daily(200)
-        .values("CASE d WHEN 100 THEN NULL WHEN 130 THEN 500 WHEN 160 THEN 50000 ELSE round(normal(5000, 100)) END")
+        .values("CASE d WHEN 100 THEN NULL WHEN 125 THEN 500 WHEN 160 THEN 50000 ELSE round(normal(5000, 100)) END")
         .judge(SUM)
-        .assert_flagged("d IN (100, 130, 160)")
-        .assert_quiet("d >= 21 AND d NOT IN (100, 130, 160)", RARELY)
+        .assert_flagged("d IN (100, 125, 160)")
+        .assert_quiet("d >= 21 AND d NOT IN (100, 125, 160)", RARELY)
         .assert_all("d >= 60", "low > 3500 AND high < 7000");
 }
 

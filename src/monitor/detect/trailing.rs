@@ -38,17 +38,6 @@ impl<H: Host> Trailing<H> {
     pub fn fit(&mut self) -> Fit {
         self.moments.slide(self.start..self.rows.end(), &self.rows).fit(false)
     }
-
-    /// 0 when there are no numbers.
-    pub fn mean(&mut self) -> f64 {
-        self.fit().center().unwrap_or(0.0)
-    }
-
-    /// The typical distance from 0.
-    pub fn root_mean_square(&mut self) -> f64 {
-        let fit = self.fit();
-        fit.center().unwrap_or(0.0).hypot(fit.spread().unwrap_or(0.0))
-    }
 }
 
 /// The mean of a queue of finite numbers, for a fraction of the cost of their moments.

@@ -7,6 +7,8 @@ use crate::stats::Host;
 
 /// How many months back a monthly pattern is looked for.
 pub const MONTHS: usize = 4;
+/// Within this many, any day of the month has been on a weekend.
+const MONTHS_TO_A_WEEKEND: u32 = 14;
 /// No model remembers more.
 const YEARS: u32 = 3;
 /// From Ash Wednesday's carnival to Corpus Christi, feasts keep their distance from Easter.
@@ -18,15 +20,27 @@ const KEPT_DAYS: usize = 2048;
 /// 2000-01-01, as chrono counts days.
 const EPOCH_DAY: i64 = 730_120;
 
+// The ways to place a day in its month. The last is for the first and the last working day.
+const FROM_START: usize = 0;
+const FROM_END: usize = 1;
+const BY_WORKING_DAY: usize = 2;
 /// The ways to place a day in its year: by date, by weekday in its month, and by Easter.
 pub const RULES: usize = 3;
 const DAYS_PER_RULE: usize = 5 * YEARS as usize;
 
+#[derive(Clone, Copy, Default)]
+pub struct Monthly {
+    pub last_months: [u16; MONTHS],
+    /// If a weekend makes this day a doubtful one, the last month in which it did the same. A load on the first working
+    /// day is on the 1st in most months, and only such a month tells the two apart.
+    pub telling_month: Option<u16>,
+}
+
 /// Earlier days, as their distances in days. 0 fills the places that are not used.
 #[derive(Clone, Copy, Default)]
 pub struct LikeDays {
-    /// For each way to place a day in its month, that day in the last months.
-    pub monthly: [[u16; MONTHS]; 3],
+    /// For each way to place a day in its month.
+    pub monthly: [Monthly; 3],
     /// For each of the [`RULES`], the days of the last years.
     pub yearly: [[u16; DAYS_PER_RULE]; RULES],
 }
@@ -49,7 +63,7 @@ impl<H: Host> Almanac<H> {
     }
 }
 
-pub fn date_of(day: i64) -> Option<NaiveDate> {
+fn date_of(day: i64) -> Option<NaiveDate> {
     NaiveDate::from_num_days_from_ce_opt(i32::try_from(day + EPOCH_DAY).ok()?)
 }
 
@@ -63,11 +77,15 @@ impl LikeDays {
     fn of(date: NaiveDate) -> Self {
         let distance = |earlier: Option<NaiveDate>| earlier.map_or(0, |earlier| (date - earlier).num_days() as u16);
         let mut like = Self::default();
-        for back in 0..MONTHS {
-            let month = date.with_day(1).and_then(|first| first.checked_sub_months(Months::new(back as u32 + 1)));
-            for (way, earlier) in month.map(|month| in_month(date, month)).into_iter().flatten().enumerate() {
-                like.monthly[way][back] = distance(earlier);
-            }
+        for (way, monthly) in like.monthly.iter_mut().enumerate() {
+            let earlier = |back: u32| in_month(date, date.with_day(1)?.checked_sub_months(Months::new(back))?, way);
+            monthly.last_months = std::array::from_fn(|back| distance(earlier(back as u32 + 1)));
+            let is_doubtful = |day: &NaiveDate| match way {
+                BY_WORKING_DAY => day.day() != 1 && day.day() != length(*day),
+                _ => !is_working(*day),
+            };
+            monthly.telling_month =
+                is_doubtful(&date).then(|| distance((1..=MONTHS_TO_A_WEEKEND).filter_map(earlier).find(is_doubtful)));
         }
         let years = (1..=YEARS).map(|back| date.year() - back as i32);
         let [by_date, by_weekday, by_easter] = &mut like.yearly;
@@ -81,19 +99,23 @@ impl LikeDays {
     }
 }
 
-/// The same day from the start, from the end, and as the first or last working day, in the month that starts on `month`.
-fn in_month(date: NaiveDate, month: NaiveDate) -> [Option<NaiveDate>; 3] {
-    let length = |date: NaiveDate| u32::from(date.num_days_in_month());
+/// The day of the month starting on `month` that is placed in it as `date` is in its own.
+fn in_month(date: NaiveDate, month: NaiveDate, way: usize) -> Option<NaiveDate> {
     let days_left = length(date) - date.day();
     let edges = |date: NaiveDate| {
         let mut working_days = (1..=length(date)).filter_map(|day| date.with_day(day)).filter(|&day| is_working(day));
         [working_days.next(), working_days.next_back()]
     };
-    [
-        month.with_day(date.day()),
-        month.with_day(length(month) - days_left.min(MONTH_END_DAYS)).filter(|_| days_left < MONTH_END_DAYS),
-        edges(date).iter().position(|&edge| edge == Some(date)).and_then(|edge| edges(month)[edge]),
-    ]
+    match way {
+        FROM_START => month.with_day(date.day()),
+        FROM_END if days_left < MONTH_END_DAYS => month.with_day(length(month) - days_left),
+        BY_WORKING_DAY => edges(month)[edges(date).iter().position(|&edge| edge == Some(date))?],
+        _ => None,
+    }
+}
+
+fn length(month: NaiveDate) -> u32 {
+    month.num_days_in_month().into()
 }
 
 /// The days of `year` that a holiday with a fixed date affected, if it affects `date`.
@@ -122,10 +144,12 @@ fn same_holiday(date: NaiveDate, year: i32) -> impl Iterator<Item = Option<Naive
 
 /// The day of `year` that is the same nth or last weekday of its month, or is next to one as `date` is.
 fn same_weekday(date: NaiveDate, year: i32) -> [Option<NaiveDate>; 4] {
-    let nth = |date: NaiveDate, n: u32| NaiveDate::from_weekday_of_month_opt(year, date.month(), date.weekday(), n as u8);
+    let nth =
+        |date: NaiveDate, n: u32| NaiveDate::from_weekday_of_month_opt(year, date.month(), date.weekday(), n as u8);
     let from_start = |date: NaiveDate| nth(date, date.day().div_ceil(7));
-    let is_last = date.day() + 7 > u32::from(date.num_days_in_month());
-    let beside = |days: i64| shifted(from_start(shifted(date, days).filter(|near| near.year() == date.year())?)?, -days);
+    let is_last = date.day() + 7 > length(date);
+    let beside =
+        |days: i64| shifted(from_start(shifted(date, days).filter(|near| near.year() == date.year())?)?, -days);
     [from_start(date), nth(date, 5).or(nth(date, 4)).filter(|_| is_last), beside(-1), beside(1)]
 }
 

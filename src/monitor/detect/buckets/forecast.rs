@@ -11,8 +11,8 @@ use crate::stats::Host;
 const LEVEL_MEMORY: f64 = 0.1;
 /// A count below this says little, so the forecast follows it more slowly.
 const INFORMATIVE_COUNT: f64 = 10.0;
-/// Each slot follows this share of `history`: 8 seasons.
-const SLOT_MEMORY: f64 = 1.0;
+/// Each slot follows this many times `history`: 12 seasons.
+const SLOT_MEMORY: f64 = 1.5;
 /// A slot that expects less than this share of the average is too quiet to show how the series is doing.
 const QUIET_SHARE: f64 = 0.25;
 /// A level is not multiplied by more than this at once, because that would blow up the noise in its shape.

@@ -34,9 +34,16 @@ impl<H: Host> Freshness<H> {
         Model::new(host, settings, Quantity::Count, Transform::Root)
     }
 
-    pub fn judge(&mut self, arrivals: &mut Model<H>, bucket: Bucket, lesson: Lesson, almanac: &mut Almanac<H>) -> Verdict {
+    pub fn judge(
+        &mut self,
+        arrivals: &mut Model<H>,
+        bucket: Bucket,
+        lesson: Lesson,
+        almanac: &mut Almanac<H>,
+    ) -> Verdict {
         let settings = self.lag.settings;
-        let arrival = arrivals.judge(Bucket { value: bucket.value.map(|_| bucket.rows as f64), ..bucket }, lesson, almanac);
+        let arrival =
+            arrivals.judge(Bucket { value: bucket.value.map(|_| bucket.rows as f64), ..bucket }, lesson, almanac);
         let lag = Bucket { value: bucket.value.filter(|_| bucket.rows > 0), sample: 1, ..bucket };
         let lag = self.lag.judge(lag, lesson, almanac);
         let Some(age) = bucket.value else { return lag };

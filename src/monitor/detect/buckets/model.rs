@@ -17,19 +17,21 @@ use crate::stats::Host;
 /// Noisy amounts stray further up than down, so each further spread is longer on that side, by at most this share.
 const MOST_GROWTH: f64 = 0.5;
 /// A root has taken out most of that skew. What is left goes with the square of the noise, times this.
-const ROOT_GROWTH: f64 = 3.0;
+const ROOT_GROWTH: f64 = 1.5;
+/// The same skew makes the low side shorter, by this times the noise and by at most the second share.
+const LOW_SHRINK: f64 = 2.0;
+const MOST_LOW_SHRINK: f64 = 0.2;
 /// A bucket moves the forecast as if it were at most this many spreads out. One that is further goes on with a streak.
 const FORECAST_CLIP: f64 = 2.0;
 /// A bucket this many spreads out is remembered for the days that are like it.
 const UNUSUAL: f64 = 2.0;
 /// A holiday may be this much more unusual than it has been.
-const HOLIDAY_MARGIN: f64 = 0.25;
+const HOLIDAY_MARGIN: f64 = 0.1;
 /// A quiet holiday has less noise than an ordinary day, down to this share.
 const QUIETEST_SPREAD: f64 = 0.5;
 /// A bucket whose length is more doubtful than this is not learned.
 const MOST_SLACK_LEARNED: f64 = 0.1;
 /// Fewer values than this say too little about the noise, however long they took to come.
-const LOWF: f64 = 1.0;
 const LEAST_VALUES: usize = 12;
 /// Values are learned as at most this large, so that sums of them stay finite.
 const LARGEST_LEARNED: f64 = 1e300;
@@ -39,8 +41,10 @@ const PLAIN: [&str; 2] = ["lower than expected", "higher than expected"];
 const EMPTY: [&str; 2] = ["no rows", PLAIN[1]];
 const SILENT: [&str; 2] = ["no rows for longer than usual", PLAIN[1]];
 const CALENDAR: [&str; 2] = ["lower than on earlier days like this one", "higher than on earlier days like this one"];
-const LASTING: [&str; 2] =
-    ["lasting change: it has been lower than before for some time", "lasting change: it has been higher than before for some time"];
+const LASTING: [&str; 2] = [
+    "lasting change: it has been lower than before for some time",
+    "lasting change: it has been higher than before for some time",
+];
 
 /// A bucket with a value, and what an ordinary one would be in its place.
 #[derive(Clone, Copy)]
@@ -146,9 +150,10 @@ impl<H: Host> Model<H> {
 
         let is_out = score.abs() > limit;
         if is_learned {
-            self.remember(&case, outlook, is_out);
+            self.remember(&case, outlook, is_out, was_dead);
         }
-        let is_holiday = outlook.is_some_and(|outlook| outlook.required.is_some() || (!is_out && case.is_beyond(UNUSUAL)));
+        let is_holiday =
+            outlook.is_some_and(|outlook| outlook.required.is_some() || (!is_out && case.is_beyond(UNUSUAL)));
         if is_learned && !is_holiday && !was_dead {
             if let Some(lasting) = self.look_for_lasting(&case).filter(|_| !is_out) {
                 band = lasting;
@@ -175,13 +180,20 @@ impl<H: Host> Model<H> {
         let center = transform.apply(expected);
         let spread = case.spread.now;
         let mut sides = [Side { start: expected, spread, growth: 0.0 }; 2];
-        sides[0].spread *= if transform == Transform::Root { LOWF } else { 1.0 };
         let noise = if spread > 0.0 { spread / center.abs() } else { 0.0 };
         sides[usize::from(center >= -spread)].growth = match transform {
+            // Values of both signs have no floor at 0 to skew them, and a median has no long tail.
+            Transform::Linear if self.spreads.has_both_signs() || self.quantity == Quantity::Median => {
+                noise.min(MOST_GROWTH / 2.0)
+            }
             Transform::Linear => noise.min(MOST_GROWTH),
             Transform::Root => (ROOT_GROWTH * noise * noise).min(MOST_GROWTH),
             Transform::Arcsine => 0.0,
         };
+        if transform == Transform::Root {
+            let shrunk = spread * (1.0 - (LOW_SHRINK * noise).min(MOST_LOW_SHRINK));
+            sides[0].spread = shrunk.max(spread.min(self.spreads.chance_with_margin(expected)));
+        }
         if let Some(outlook) = outlook {
             self.widen(&mut sides, outlook, center, case.place.ordinary);
         }
@@ -195,11 +207,15 @@ impl<H: Host> Model<H> {
         let transform = self.transform;
         let [lowest, highest] = [outlook.lowest, outlook.highest].map(|end| transform.apply(end));
         let beyond = |end: f64| transform.undo(center + (end - center) * (1.0 + HOLIDAY_MARGIN));
-        below.start = below.start.min(beyond(lowest).max(if transform == Transform::Root { outlook.lowest / 2.0 } else { f64::MIN }));
+        below.start = below.start.min(beyond(lowest).max(if transform == Transform::Root {
+            outlook.lowest / 2.0
+        } else {
+            f64::MIN
+        }));
         above.start = above.start.max(beyond(highest));
         if outlook.required.is_some() {
-            // The range of three or four normal values is about two standard deviations, and the ends are its own margin.
-            below.spread = below.spread.max((highest - lowest) / 4.0);
+            // The range of three or four normal values is about two standard deviations.
+            below.spread = below.spread.max((highest - lowest) / 2.0);
             above.spread = above.spread.max(below.spread);
         }
         if transform == Transform::Root && below.start < ordinary {
@@ -235,9 +251,10 @@ impl<H: Host> Model<H> {
 
     /// Keeps an unusual bucket as a precedent. A load that was missed is still due next month.
     #[inline]
-    fn remember(&mut self, case: &Case, outlook: Option<Outlook>, is_out: bool) {
+    fn remember(&mut self, case: &Case, outlook: Option<Outlook>, is_out: bool, was_dead: bool) {
         let missed = outlook.and_then(|outlook| outlook.required).filter(|_| is_out && case.value == 0.0);
-        let is_fault = self.streak.is_some_and(|streak| streak.has_settled(case.number, self.settings.unit()));
+        let is_fault =
+            was_dead || self.streak.is_some_and(|streak| streak.has_settled(case.number, self.settings.unit()));
         if missed.is_some() || (case.is_beyond(UNUSUAL) && !is_fault) {
             self.precedents.record(Precedent {
                 local: case.place.local,
@@ -332,7 +349,7 @@ impl<H: Host> Model<H> {
     #[cold]
     fn end_warm_up(&mut self, mut early: Vec<Early, H>) {
         let transform = self.transform;
-        warm_up::screen(&mut early, |value| transform.apply(value), self.spreads.chance(0.0));
+        warm_up::screen(&mut early, self.settings.season, |value| transform.apply(value), self.spreads.chance(0.0));
         for &Early { local, slot, value, median, stands_out, .. } in &early {
             match stands_out {
                 true => self.precedents.record(Precedent { local, value, ordinary: median, ..Precedent::default() }),
@@ -344,7 +361,8 @@ impl<H: Host> Model<H> {
             let count = self.forecast.count(slot);
             if count > 1.0 {
                 // The value is part of its own forecast, which a later one will not be.
-                let error = (transform.apply(value) - transform.apply(ordinary)) * ((count + 1.0) / (count - 1.0)).sqrt();
+                let error =
+                    (transform.apply(value) - transform.apply(ordinary)) * ((count + 1.0) / (count - 1.0)).sqrt();
                 self.spreads.seed_error(Place { local, ordinary, sample }, error);
                 self.learn_emptiness(ordinary, value);
             }

@@ -8,17 +8,17 @@ use crate::monitor::detect::season::{DAY, HOUR};
 use crate::stats::Host;
 
 /// The overall size follows this many times `history`.
-const OVERALL_MEMORY: f64 = 1.0;
+const OVERALL_MEMORY: f64 = 2.0;
 /// A class of buckets has fewer errors, and so a longer memory.
 const CLASS_MEMORY: f64 = 3.0;
 /// A class starts from the wider one that it is part of, as if it had seen this many of its errors.
-const PRIOR_ERRORS: f64 = 30.0;
+const PRIOR_ERRORS: f64 = 10.0;
 /// The overall size is that of most errors: one counts as at most this many times it (Huber, 1964).
 const OVERALL_CLIP: f64 = 1.5;
 /// What that leaves of the variance of normal errors.
 const CLIPPED_SHARE: f64 = 0.78;
 /// A size from few errors is often too small, as in Student's t. It is raised by this over their number.
-const FEW_ERRORS: f64 = 2.0;
+const FEW_ERRORS: f64 = 2.5;
 /// A class that is over this many times as noisy as the wider one is believed sooner.
 const PLAINLY_NOISIER: f64 = 2.0;
 

@@ -81,30 +81,30 @@ impl<H: Host> Precedents<H> {
         };
         let find = |&distance: &u16| if distance == 0 { None } else { find(distance) };
 
-        let mut outlook = Outlook { lowest: f64::INFINITY, highest: f64::NEG_INFINITY, required: None, rules: Default::default() };
+        let mut outlook =
+            Outlook { lowest: f64::INFINITY, highest: f64::NEG_INFINITY, required: None, rules: Default::default() };
         let mut allow = |precedent: &Precedent| {
             let values = forecast.repeats_of(precedent, ordinary);
             outlook.lowest = values.into_iter().fold(outlook.lowest, f64::min);
             outlook.highest = values.into_iter().fold(outlook.highest, f64::max);
         };
         let mut required = None;
-        for distances in like.monthly.iter().filter(|_| self.season.slot_length <= DAY) {
-            let months: [_; MONTHS] = distances.each_ref().map(find);
+        for monthly in like.monthly.iter().filter(|_| self.season.slot_length <= DAY) {
+            let months: [_; MONTHS] = monthly.last_months.each_ref().map(find);
             for is_high in [false, true] {
                 let hits = || months.iter().flatten().filter(|precedent| precedent.is_high() == is_high);
                 // One fault and one chance wobble must not make the fault look usual.
                 let size = |precedent: &Precedent| (precedent.value - precedent.ordinary).abs();
                 match hits().count() {
-                    MONTHS_TO_ALLOW => hits().min_by(|a, b| size(a).total_cmp(&size(b))).into_iter().for_each(|&hit| allow(hit)),
+                    MONTHS_TO_ALLOW => {
+                        hits().min_by(|a, b| size(a).total_cmp(&size(b))).into_iter().for_each(|&hit| allow(hit))
+                    }
                     MONTHS_TO_REQUIRE.. => hits().for_each(|&hit| allow(hit)),
                     _ => {}
                 }
-                // A load on the first working day is on the 1st in most months, but not when that is a weekend.
-                let holds_on_weekends = || {
-                    let on_weekends = distances.iter().filter(|&&distance| is_weekend(day - i64::from(distance)));
-                    on_weekends.clone().count() > 0 && on_weekends.clone().all(|distance| find(distance).is_some())
-                };
-                if hits().count() >= MONTHS_TO_REQUIRE && (!is_weekend(day) || holds_on_weekends()) {
+                if hits().count() >= MONTHS_TO_REQUIRE
+                    && monthly.telling_month.as_ref().is_none_or(|month| find(month).is_some())
+                {
                     let sum: f64 = hits().map(|precedent| forecast.repeats_of(precedent, ordinary)[0]).sum();
                     required = Some(sum / hits().count() as f64);
                 }
@@ -115,7 +115,8 @@ impl<H: Host> Precedents<H> {
             // A day that has not come back within a year is no holiday, unless a weekend hid it.
             let reach = if rule == 0 && is_weekend(day - i64::from(distances[0])) { u16::MAX } else { A_YEAR };
             let lends = |distance: &u16| {
-                find(distance).filter(|found| found.rules[rule] || (found.rules == [false; RULES] && *distance <= reach))
+                find(distance)
+                    .filter(|found| found.rules[rule] || (found.rules == [false; RULES] && *distance <= reach))
             };
             for precedent in distances.iter().take_while(|&&distance| distance > 0).filter_map(lends) {
                 rules[usize::from(precedent.is_high())][rule] = true;

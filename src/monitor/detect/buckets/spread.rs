@@ -12,6 +12,8 @@ const CHANCE_NOISE: f64 = 0.5;
 const CHANCE_MARGIN: f64 = 1.4;
 /// A series that is plainly steadier than chance loses the margin: it is at most this times what was measured.
 const MOST_MARGIN: f64 = 1.5;
+/// Chance counts as one error among at most this many, so the band of a feed that never varied has some width.
+const PRIOR_MEMORY: f64 = 56.0;
 /// The share of chance's variance that a share which never varied keeps, so that one row cannot flag it.
 const ONE_ROW: f64 = 0.25;
 /// The error of rounding to a whole number, and the share by which a large one is first taken to vary.
@@ -20,21 +22,23 @@ const WHOLE_NUMBER_SHARE: f64 = 0.01;
 /// A few quiet weeks do not show a year's variety. An amount is taken to vary by this share more, though by no more than
 /// the second number times what was measured, and that fades over the third number of buckets.
 const UNSEEN_SHARE: f64 = 0.07;
-const MOST_UNSEEN: f64 = 2.0;
+const MOST_UNSEEN: f64 = 1.5;
 const UNSEEN_MEMORY: f64 = 1000.0;
 /// The few errors of an amount that is mostly 0 are large, so its spread is up to this share wider.
 const SPARSE_MARGIN: f64 = 0.8;
 /// Large errors come in runs (Engle, 1982). The last few, each up to this many spreads, have this weight in the
-/// variance, and a calm spell narrows the spread to no less than the last number.
+/// variance. A calm spell promises nothing, and does not narrow it.
 const RECENT_ERRORS: f64 = 7.0;
 const RECENT_CLIP: f64 = 3.0;
-const RECENT_WEIGHT: f64 = 0.5;
-const CALMEST: f64 = 0.85;
+const RECENT_WEIGHT: f64 = 0.35;
 /// An error is learned as at most this many spreads (Gelper, Fried and Croux, 2010): one that is flagged, one that
 /// is not, and one on the linear scale, whose tails are longer.
-const FLAGGED_CLIP: f64 = 1.5;
+const FLAGGED_CLIP: f64 = 1.0;
 const ERROR_CLIP: f64 = 2.0;
 const LINEAR_CLIP: f64 = 4.0;
+/// A class with at least twice the overall spread needs its tail learned too.
+const ERRATIC_TRUST: f64 = 0.25;
+const ERRATIC_CLIP: f64 = 3.5;
 
 /// Where a bucket stands, as far as its spread goes.
 #[derive(Clone, Copy)]
@@ -64,6 +68,8 @@ pub struct Spreads<H: Host> {
     sample: Size,
     emptiness: Size,
     values_seen: f64,
+    /// Whether a value has been negative, and positive.
+    signs: [bool; 2],
     is_whole: bool,
     has_varied: bool,
 }
@@ -79,6 +85,7 @@ impl<H: Host> Spreads<H> {
             sample: Size::default(),
             emptiness: Size::default(),
             values_seen: 0.0,
+            signs: [false; 2],
             is_whole: true,
             has_varied: false,
         }
@@ -87,9 +94,7 @@ impl<H: Host> Spreads<H> {
     #[inline]
     pub fn at(&self, place: Place) -> Spread {
         let measured = self.noise.of(self.noise.class(place.local)).cautious();
-        let recent = (1.0 + RECENT_WEIGHT * (self.turbulence - 1.0)).sqrt();
-// A skewed level is calm most of the time, and that promises nothing.
-let recent = recent.max(if self.transform == Transform::Linear { 1.0 } else { CALMEST });
+        let recent = (1.0 + RECENT_WEIGHT * (self.turbulence - 1.0)).sqrt().max(1.0);
         let thinness = self.thinness(place.sample);
         let [usual, now] = [measured, measured * recent].map(|size| self.with_priors(size, place.ordinary) * thinness);
         Spread { usual, now }
@@ -113,10 +118,20 @@ let recent = recent.max(if self.transform == Transform::Linear { 1.0 } else { CA
         }
     }
 
+    #[inline]
+    pub fn chance_with_margin(&self, ordinary: f64) -> f64 {
+        CHANCE_MARGIN * self.chance(ordinary)
+    }
+
+    pub fn has_both_signs(&self) -> bool {
+        self.signs == [true; 2]
+    }
+
     /// Learns what kind of values the series has.
     #[inline]
     pub fn learn_value(&mut self, value: f64, sample: u64) {
         self.values_seen += 1.0;
+        self.signs[usize::from(value >= 0.0)] = true;
         self.sample.add(sample as f64, self.memory);
         // A median can lie between two whole numbers.
         let steps = if self.quantity == Quantity::Median { 2.0 * value } else { value };
@@ -141,6 +156,7 @@ let recent = recent.max(if self.transform == Transform::Linear { 1.0 } else { CA
         let class = self.noise.class(place.local);
         let repeated = self.noise.repeated(class, if is_flagged { error } else { 0.0 });
         let most = match (is_flagged, self.transform) {
+            _ if self.trust(place, spread) < ERRATIC_TRUST => repeated.max(ERRATIC_CLIP * spread.usual),
             (true, _) => repeated.max(FLAGGED_CLIP * spread.usual),
             _ if spread.usual == 0.0 => f64::INFINITY,
             (false, Transform::Linear) => LINEAR_CLIP * spread.usual,
@@ -175,21 +191,22 @@ let recent = recent.max(if self.transform == Transform::Linear { 1.0 } else { CA
             _ => 0.0,
         };
         let chance = self.chance(ordinary);
-        let prior = chance * rarity.max(1.0 / (self.noise.overall().count + 1.0)).sqrt();
-        let spread = match self.transform {
+        let prior = chance * rarity.max(1.0 / (self.noise.overall().count.min(PRIOR_MEMORY) + 1.0)).sqrt();
+        let with_margin = |size: f64| size.max((CHANCE_MARGIN * chance).min(MOST_MARGIN * size));
+        match self.transform {
             Transform::Linear if self.quantity == Quantity::Median && self.is_whole => {
-                return measured.max(prior).max(WHOLE_NUMBER_NOISE);
+                measured.max(prior).max(WHOLE_NUMBER_NOISE)
             }
-            Transform::Linear => return measured.max(prior),
-            Transform::Arcsine => measured.max(prior),
+            Transform::Linear => measured.max(prior),
+            Transform::Arcsine => with_margin(measured.max(prior)),
             Transform::Root => {
                 // A share of an amount is half that share of its root.
                 let unseen = UNSEEN_SHARE / 2.0 * (ordinary / (1.0 + self.values_seen / UNSEEN_MEMORY)).sqrt();
                 let measured = measured * (1.0 + SPARSE_MARGIN * self.emptiness.size.powi(2));
-                (measured * measured + unseen.min(MOST_UNSEEN * measured).powi(2)).sqrt().max(prior)
+                let unseen = unseen.min(MOST_UNSEEN * measured);
+                with_margin(measured.max(prior)).max((measured * measured + unseen * unseen).sqrt())
             }
-        };
-        spread.max((CHANCE_MARGIN * chance).min(MOST_MARGIN * spread))
+        }
     }
 
     /// How many times wider the spread is because the bucket has fewer values than most.

@@ -3,6 +3,7 @@
 use allocator_api2::vec::Vec;
 
 use super::Bucket;
+use crate::monitor::detect::season::{DAY, Season};
 use crate::stats::Host;
 
 /// At most this many are left out, and one in this many.
@@ -30,7 +31,7 @@ impl Early {
 }
 
 /// Fills in the medians, and marks the buckets that stand out. `chance` is the least size that errors are taken to have.
-pub fn screen<H: Host>(buckets: &mut Vec<Early, H>, transform: impl Fn(f64) -> f64, chance: f64) {
+pub fn screen<H: Host>(buckets: &mut Vec<Early, H>, season: Season, transform: impl Fn(f64) -> f64, chance: f64) {
     buckets.sort_unstable_by(|a, b| a.slot.cmp(&b.slot).then(a.value.total_cmp(&b.value)).then(a.local.cmp(&b.local)));
     let mut informative = 0;
     for slot in buckets.chunk_by_mut(|a, b| a.slot == b.slot) {
@@ -48,6 +49,11 @@ pub fn screen<H: Host>(buckets: &mut Vec<Early, H>, transform: impl Fn(f64) -> f
         (norm / (informative.saturating_sub(first).max(1) as f64).sqrt()).max(chance)
     };
     let left_out = (1..=candidates).rfind(|&count| buckets[count - 1].distance > STANDS_OUT * size_from(count));
-    buckets[..left_out.unwrap_or(0)].iter_mut().for_each(|bucket| bucket.stands_out = true);
+    let left_out = &mut buckets[..left_out.unwrap_or(0)];
+    for index in 0..left_out.len() {
+        // Twice at one time of day is how the series is at that time.
+        let at_same_time = left_out.iter().filter(|other| (other.local - left_out[index].local) % DAY == 0);
+        left_out[index].stands_out = season.slot_length >= DAY || at_same_time.count() == 1;
+    }
     buckets.sort_unstable_by_key(|bucket| bucket.local);
 }
