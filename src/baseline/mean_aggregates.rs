@@ -3,7 +3,7 @@
 //! Their plain state is a `bytea`, not `internal`, so that a distributed planner can ship it between
 //! servers. That also lets SQL pass in any bytes at all.
 
-use super::stored::{Reader, Writer};
+use super::stored::{BaselineReader, BaselineWriter};
 use crate::pg::aggregate::{Internal, PlainState};
 use crate::pg::call::{Call, sql_functions};
 use crate::pg::error::{Code, Report};
@@ -11,9 +11,10 @@ use crate::pg::memory::Memory;
 use crate::pg::record::{Composite, ResultRow};
 use crate::pg::types::Bytea;
 use crate::pg::window_api::FrameClause;
-use crate::stats::{Method, Moments, Rows, SlidingMoments, Term, Value};
+use crate::stats::{Basis, Method, Moments, Queue, SlidingMoments, Term, Value};
 
-type FrameState<'group, T> = Internal<'group, Frame<'group, T>>;
+/// The state for a sliding frame. The executor removes rows in the order in which it added them.
+type QueueState<'group, T> = Internal<'group, Queue<Memory<'group>, SlidingMoments<Memory<'group>>, T>>;
 
 sql_functions!(
     /// Adds a value to a plain state.
@@ -28,7 +29,7 @@ sql_functions!(
     /// Adds a baseline to a plain state.
     fn zscore_merge_step(
         call: &Call<'site>,
-        #[cache] reader: &mut Option<Reader<'site>>,
+        #[cache] reader: &mut Option<BaselineReader<'site>>,
         state: PlainState<'call>,
         baseline: Option<Composite>,
     ) -> PlainState<'call> {
@@ -46,53 +47,53 @@ sql_functions!(
     /// The baseline of a plain state.
     fn zscore_agg_final(
         call: &'call Call<'site>,
-        #[cache] writer: &mut Option<Writer<'site>>,
+        #[cache] writer: &mut Option<BaselineWriter<'site>>,
         state: Option<Bytea>,
     ) -> ResultRow<'call> {
         finish(call, writer, checked_state(state))
     }
 
     /// Adds a value to a sliding frame.
-    fn zscore_agg_enter(call: &Call, state: FrameState<'group, Value>, x: Option<Value>) -> FrameState<'group, Value> {
-        Frame::enter(call, state, x.unwrap_or(Value::NULL))
+    fn zscore_agg_enter(call: &Call, state: QueueState<'group, Value>, x: Option<Value>) -> QueueState<'group, Value> {
+        enter(call, state, x.unwrap_or(Value::NULL))
     }
 
     /// Drops the oldest value from a sliding frame.
-    fn zscore_agg_leave(_call: &Call, state: FrameState<'group, Value>) -> FrameState<'group, Value> {
-        Frame::leave(state)
+    fn zscore_agg_leave(_call: &Call, state: QueueState<'group, Value>) -> QueueState<'group, Value> {
+        leave(state)
     }
 
     /// The baseline of a sliding frame of values.
     fn zscore_agg_frame_final(
         call: &'call Call<'site>,
-        #[cache] writer: &mut Option<Writer<'site>>,
-        state: FrameState<'group, Value>,
+        #[cache] writer: &mut Option<BaselineWriter<'site>>,
+        state: QueueState<'group, Value>,
     ) -> ResultRow<'call> {
-        finish(call, writer, Frame::moments(state))
+        finish(call, writer, moments_in(state))
     }
 
     /// Adds a baseline to a sliding frame.
     fn zscore_merge_enter(
         call: &Call<'site>,
-        #[cache] reader: &mut Option<Reader<'site>>,
-        state: FrameState<'group, Moments>,
+        #[cache] reader: &mut Option<BaselineReader<'site>>,
+        state: QueueState<'group, Moments>,
         baseline: Option<Composite>,
-    ) -> FrameState<'group, Moments> {
-        Frame::enter(call, state, moments_of(call, reader, baseline))
+    ) -> QueueState<'group, Moments> {
+        enter(call, state, moments_of(call, reader, baseline))
     }
 
     /// Drops the oldest baseline from a sliding frame.
-    fn zscore_merge_leave(_call: &Call, state: FrameState<'group, Moments>) -> FrameState<'group, Moments> {
-        Frame::leave(state)
+    fn zscore_merge_leave(_call: &Call, state: QueueState<'group, Moments>) -> QueueState<'group, Moments> {
+        leave(state)
     }
 
     /// The merged baseline of a sliding frame of baselines.
     fn zscore_merge_frame_final(
         call: &'call Call<'site>,
-        #[cache] writer: &mut Option<Writer<'site>>,
-        state: FrameState<'group, Moments>,
+        #[cache] writer: &mut Option<BaselineWriter<'site>>,
+        state: QueueState<'group, Moments>,
     ) -> ResultRow<'call> {
-        finish(call, writer, Frame::moments(state))
+        finish(call, writer, moments_in(state))
     }
 );
 
@@ -132,10 +133,14 @@ fn merge(moments: &mut Moments, other: Moments) {
     moments.merge(other);
 }
 
-fn moments_of<'site>(call: &Call<'site>, reader: &mut Option<Reader<'site>>, baseline: Option<Composite>) -> Moments {
+fn moments_of<'site>(
+    call: &Call<'site>,
+    reader: &mut Option<BaselineReader<'site>>,
+    baseline: Option<Composite>,
+) -> Moments {
     let baseline = reader.get_or_insert_default().read(call, baseline);
-    if baseline.method == Method::Modified && baseline.count > 0 {
-        Report::bad_argument("a modified_zscore baseline cannot be merged")
+    if baseline.method.definition().basis != Basis::Moments && baseline.count > 0 {
+        Report::bad_argument(format!("a {} baseline cannot be merged", baseline.method.name()))
             .detail("Medians do not merge: those of the parts do not determine that of the whole.")
             .hint("Run modified_zscore_agg over all the rows, or merge baselines from zscore_agg.")
             .raise();
@@ -146,48 +151,28 @@ fn moments_of<'site>(call: &Call<'site>, reader: &mut Option<Reader<'site>>, bas
 #[inline]
 fn finish<'call, 'site>(
     call: &'call Call<'site>,
-    writer: &mut Option<Writer<'site>>,
+    writer: &mut Option<BaselineWriter<'site>>,
     moments: Moments,
 ) -> ResultRow<'call> {
-    writer.get_or_insert_with(|| Writer::new(call, Method::Standard)).write(call, &moments.fit(false))
+    writer.get_or_insert_with(|| BaselineWriter::new(call, Method::Standard)).write(call, &moments.fit(false))
 }
 
-/// The state for a sliding frame. The executor removes rows in the order in which it added them.
-struct Frame<'group, T: Term> {
-    rows: Rows<Memory<'group>, T>,
-    start: u64,
-    /// No row will leave, so none has to be kept.
-    only_grows: bool,
-    moments: SlidingMoments<Memory<'group>>,
+#[inline]
+fn enter<'group, T: Term>(call: &Call, mut state: QueueState<'group, T>, term: T) -> QueueState<'group, T> {
+    let only_grows = || FrameClause::of_aggregate(call).is_some_and(FrameClause::starts_at_first_row);
+    state.get_or_insert_with(call, |memory| Queue::new(memory.for_frame(), only_grows())).push(term);
+    state
 }
 
-impl<'group, T: Term> Frame<'group, T> {
-    #[inline]
-    fn enter(call: &Call, mut state: FrameState<'group, T>, term: T) -> FrameState<'group, T> {
-        let frame = state.get_or_insert_with(call, |memory| {
-            let memory = memory.for_frame();
-            let only_grows = FrameClause::of_aggregate(call).is_some_and(FrameClause::starts_at_first_row);
-            Self { rows: Rows::new(memory), start: 0, only_grows, moments: SlidingMoments::new(memory) }
-        });
-        frame.rows.push(term);
-        if frame.only_grows {
-            frame.moments.slide(0..frame.rows.end(), &frame.rows);
-            frame.rows.release_before(frame.rows.end());
-        }
-        state
+#[inline]
+fn leave<T: Term>(mut state: QueueState<'_, T>) -> QueueState<'_, T> {
+    if let Some(queue) = state.get() {
+        queue.drop_oldest();
     }
+    state
+}
 
-    #[inline]
-    fn leave(mut state: FrameState<'group, T>) -> FrameState<'group, T> {
-        if let Some(frame) = state.get() {
-            frame.start += 1;
-            frame.rows.release_before(frame.start);
-        }
-        state
-    }
-
-    #[inline]
-    fn moments(mut state: FrameState<'group, T>) -> Moments {
-        state.get().map(|frame| frame.moments.slide(frame.start..frame.rows.end(), &frame.rows)).unwrap_or_default()
-    }
+#[inline]
+fn moments_in<T: Term>(mut state: QueueState<'_, T>) -> Moments {
+    state.get().map_or_else(Moments::default, |queue| queue.summary())
 }

@@ -6,18 +6,18 @@ use std::cell::RefCell;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::stored::Writer;
+use super::stored::BaselineWriter;
 use crate::pg::aggregate::{Deserialized, Internal};
 use crate::pg::call::{Call, sql_functions};
-use crate::pg::memory::{Buffer, Memory, PerContext};
+use crate::pg::memory::{Buffer, Memory};
 use crate::pg::record::ResultRow;
-use crate::pg::settings;
 use crate::pg::types::Bytea;
-use crate::pg::window_api::{Exclusion, FrameClause};
+use crate::pg::window_api::FrameClause;
 use crate::spill::bag::{Bag, Store};
+use crate::spill::per_context;
 use crate::spill::shared_files::Received;
 use crate::spill::tape::Readers;
-use crate::stats::{Method, Selector, SlidingMedian, Value, Values};
+use crate::stats::{Exclusion, Method, Queue, Selector, SlidingMedian, SlidingOrder, Value, Values, method};
 
 type State<'group> = Internal<'group, Collected<'group>>;
 
@@ -25,21 +25,7 @@ enum Collected<'group> {
     /// Asked once, at the end.
     Group(Bag<'group>, &'group RefCell<Store<'group>>),
     /// Asked at every row of a window.
-    Frame(&'group mut SlidingMedian<Memory<'group>>),
-}
-
-/// The groups and aggregates of one plan node share a store and its budget.
-struct SharedStore;
-
-impl PerContext for SharedStore {
-    type In<'m> = Store<'m>;
-}
-
-/// The aggregates of one query finish one at a time, so they share a selector and its buffer.
-struct SharedSelector;
-
-impl PerContext for SharedSelector {
-    type In<'m> = Selector<Memory<'m>>;
+    Frame(&'group mut Queue<Memory<'group>, SlidingOrder<Memory<'group>>>),
 }
 
 type CachedSelector<'site> = &'site RefCell<Selector<Memory<'site>>>;
@@ -48,14 +34,12 @@ impl<'group> Collected<'group> {
     fn new(call: &Call, memory: Memory<'group>) -> Self {
         // With an exclusion, the executor starts again for every row.
         let is_incremental =
-            |clause: FrameClause| !clause.is_whole_partition() && clause.exclusion() == Exclusion::Nothing;
-        if FrameClause::of_aggregate(call).is_some_and(is_incremental) {
-            return Self::Frame(memory.keep(SlidingMedian::new(memory.for_frame())));
+            |clause: &FrameClause| !clause.is_whole_partition() && clause.exclusion() == Exclusion::Nothing;
+        if let Some(clause) = FrameClause::of_aggregate(call).filter(is_incremental) {
+            return Self::Frame(memory.keep(Queue::new(memory.for_frame(), clause.starts_at_first_row())));
         }
         let readers = if call.is_partial_aggregate() { Readers::WholeQuery } else { Readers::ThisProcess };
-        // SAFETY: a store only ever allocates from its own memory.
-        let store =
-            unsafe { memory.shared::<SharedStore>(|memory| Store::new(memory, settings::work_mem() / 2, readers)) };
+        let store = per_context::store(memory, readers);
         Self::Group(Bag::new(&store.borrow()), store)
     }
 
@@ -67,7 +51,7 @@ impl<'group> Collected<'group> {
     ) -> T {
         match self {
             Self::Group(bag, store) => of_group(&mut bag.contents(&mut store.borrow_mut())),
-            Self::Frame(frame) => of_frame(frame),
+            Self::Frame(frame) => of_frame(frame.summary()),
         }
     }
 }
@@ -79,16 +63,17 @@ sql_functions!(
         let x = x.unwrap_or(Value::NULL);
         match state.get_or_insert_with(call, |memory| Collected::new(call, memory)) {
             Collected::Group(bag, store) => bag.push(&mut store.borrow_mut(), x),
-            Collected::Frame(frame) => frame.insert(x),
+            Collected::Frame(frame) => frame.push(x),
         }
         state
     }
 
     /// Removes a value from a sliding frame. NULL makes the executor start the frame again.
-    fn zscore_median_leave(_call: &Call, state: State<'group>, x: Option<Value>) -> Option<State<'group>> {
+    fn zscore_median_leave(_call: &Call, state: State<'group>) -> Option<State<'group>> {
         let mut state = state;
         let Collected::Frame(frame) = state.get()? else { return None };
-        frame.remove(x.unwrap_or(Value::NULL)).then_some(state)
+        frame.drop_oldest();
+        Some(state)
     }
 
     /// Packs a worker's state. Spilled values travel by file.
@@ -132,9 +117,10 @@ sql_functions!(
         state: State<'group>,
     ) -> Option<f64> {
         let mut state = state;
-        let selector = selector.get_or_insert_with(|| shared_selector(call));
-        let median = state.get()?.finish(|values| selector.borrow_mut().median(values), SlidingMedian::median);
-        Some(median?.get())
+        let selector = selector.get_or_insert_with(|| per_context::selector(call.site_memory()));
+        state
+            .get()?
+            .finish(|values| method::median(values, &mut selector.borrow_mut()), |frame| Some(frame.median()?.get()))
     }
 
     /// The result of `zscore_mad`.
@@ -144,25 +130,22 @@ sql_functions!(
         state: State<'group>,
     ) -> Option<f64> {
         let mut state = state;
-        let selector = selector.get_or_insert_with(|| shared_selector(call));
-        state.get()?.finish(|values| selector.borrow_mut().mad(values), SlidingMedian::mad)
+        let selector = selector.get_or_insert_with(|| per_context::selector(call.site_memory()));
+        state.get()?.finish(|values| method::mad(values, &mut selector.borrow_mut()), SlidingMedian::mad)
     }
 
     /// The result of `modified_zscore_agg`.
     fn modified_zscore_agg_final(
         call: &'call Call<'site>,
-        #[cache] cache: &mut Option<(CachedSelector<'site>, Writer<'site>)>,
+        #[cache] cache: &mut Option<(CachedSelector<'site>, BaselineWriter<'site>)>,
         state: State<'group>,
     ) -> ResultRow<'call> {
         let mut state = state;
-        let (selector, writer) =
-            cache.get_or_insert_with(|| (shared_selector(call), Writer::new(call, Method::Modified)));
-        let fit = state.get().map(|state| state.finish(|values| selector.borrow_mut().fit(values), SlidingMedian::fit));
+        let (selector, writer) = cache.get_or_insert_with(|| {
+            (per_context::selector(call.site_memory()), BaselineWriter::new(call, Method::Modified))
+        });
+        let of_group = |values: &mut dyn Values| *Method::Modified.fit(values, &mut selector.borrow_mut()).get(false);
+        let fit = state.get().map(|state| state.finish(of_group, SlidingMedian::fit));
         writer.write(call, &fit.unwrap_or_default())
     }
 );
-
-fn shared_selector<'site>(call: &Call<'site>) -> CachedSelector<'site> {
-    // SAFETY: a selector only ever allocates from its own memory.
-    unsafe { call.site_memory().shared::<SharedSelector>(|memory| Selector::new(memory, settings::work_mem() / 2)) }
-}

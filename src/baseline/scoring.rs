@@ -1,6 +1,6 @@
 //! Scores, bounds and clipping against a stored baseline or known parameters.
 
-use super::stored::{Baseline, Reader};
+use super::stored::{Baseline, BaselineReader};
 use crate::pg::call::{Call, sql_functions};
 use crate::pg::error::{Code, Report};
 use crate::pg::input::Input;
@@ -31,7 +31,7 @@ sql_functions!(
     /// `zscore(x, baseline, min_rows, min_spread)`
     fn zscore_against_baseline(
         call: &Call<'site>,
-        #[cache] reader: &mut Option<Reader<'site>>,
+        #[cache] reader: &mut Option<BaselineReader<'site>>,
         x: Option<Value>,
         baseline: Option<Composite>,
         min_rows: Option<i64>,
@@ -52,7 +52,7 @@ sql_functions!(
     /// `zscore_clip(x, baseline, threshold, min_rows, min_spread)`
     fn zscore_clip(
         call: &Call<'site>,
-        #[cache] reader: &mut Option<Reader<'site>>,
+        #[cache] reader: &mut Option<BaselineReader<'site>>,
         x: Option<Value>,
         baseline: Option<Composite>,
         threshold: Option<f64>,
@@ -68,7 +68,7 @@ sql_functions!(
     /// `zscore_bounds(baseline, threshold, min_rows, min_spread)`
     fn zscore_bounds(
         call: &'call Call<'site>,
-        #[cache] cache: &mut Option<(Reader<'site>, RowType<'site>, RowTemplate<'site, 2>)>,
+        #[cache] cache: &mut Option<(BaselineReader<'site>, RowType<'site>, RowTemplate<'site, 2>)>,
         baseline: Option<Composite>,
         threshold: Option<f64>,
         min_rows: Option<i64>,
@@ -76,7 +76,7 @@ sql_functions!(
     ) -> ResultRow<'call> {
         let (reader, row_type, template) = cache.get_or_insert_with(|| {
             let row_type = RowType::of_result(call);
-            (Reader::default(), row_type, RowTemplate::new(call, row_type, [&0.0, &0.0]))
+            (BaselineReader::default(), row_type, RowTemplate::new(call, row_type, [&0.0, &0.0]))
         });
         let threshold = options::non_negative("threshold", threshold);
         let rules = options::rules(Some(false), min_rows, min_spread);

@@ -62,7 +62,7 @@ impl Baseline {
 }
 
 /// Reads the baseline argument of one call site.
-pub struct Reader<'site> {
+pub struct BaselineReader<'site> {
     row_type: Option<RowType<'site>>,
     /// The last baseline and its stored bytes. Most queries score every row against the same one.
     last: Baseline,
@@ -70,13 +70,13 @@ pub struct Reader<'site> {
     last_len: usize,
 }
 
-impl Default for Reader<'_> {
+impl Default for BaselineReader<'_> {
     fn default() -> Self {
         Self { row_type: None, last: Baseline::EMPTY, last_bytes: [0; STORED_BYTES], last_len: 0 }
     }
 }
 
-impl<'site> Reader<'site> {
+impl<'site> BaselineReader<'site> {
     /// A NULL baseline is read as an empty one.
     #[inline]
     pub fn read(&mut self, call: &Call<'site>, row: Option<Composite>) -> &Baseline {
@@ -104,13 +104,13 @@ impl<'site> Reader<'site> {
 }
 
 /// Makes the baselines that one call site returns.
-pub struct Writer<'site> {
+pub struct BaselineWriter<'site> {
     row_type: RowType<'site>,
     method: Method,
     template: RowTemplate<'site, 3>,
 }
 
-impl<'site> Writer<'site> {
+impl<'site> BaselineWriter<'site> {
     #[cold]
     pub fn new(call: &Call<'site>, method: Method) -> Self {
         let row_type = RowType::of_result(call);

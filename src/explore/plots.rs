@@ -5,15 +5,16 @@ use pgrx::pg_sys;
 use super::chart::{Dimension, Format, Histogram, Legend, Point, Points, Scatter, Unit};
 use super::request::{MAX_COLUMNS, Request, flag_test};
 use crate::pg::arguments::Arguments;
+use crate::pg::budget::{self, FitBudget};
 use crate::pg::call::Call;
 use crate::pg::error::Report;
 use crate::pg::memory::{Memory, OwnedMemory};
 use crate::pg::query::{Parameters, Row};
-use crate::pg::{settings, text};
+use crate::pg::text;
 use crate::source::{Column, Role, Source};
 use crate::spill::sequence::Sequence;
 use crate::spill::tape::{Readers, Tape, TapeReader};
-use crate::stats::{Direction, Method};
+use crate::stats::Direction;
 
 const ACROSS: Role =
     Role { description: "a number, an interval, a date or a time", accepts: |column| unit(column).is_some() };
@@ -101,7 +102,7 @@ impl Subject {
         // Bounds can be drawn when one baseline of y decides the flags.
         let has_bounds = matches!(&self.marks, Marks::Scores(checked) if checked.contains(&self.y))
             && request.scoring.grouping.0.is_empty();
-        let mut y_values = has_bounds.then(|| Sequence::new(memory.get(), request.method, settings::work_mem() / 2));
+        let mut y_values = has_bounds.then(|| Sequence::new(memory.get(), FitBudget::shared_by(2)));
 
         let mut parameters = Parameters::default();
         let sql = self.query(source, request, &mut parameters);
@@ -123,9 +124,9 @@ impl Subject {
         });
 
         let rules = &request.scoring.rules;
-        if let Some((low, high)) =
-            y_values.and_then(|mut values| values.fit().get(rules.population).bounds(request.threshold.limit, rules))
-        {
+        if let Some((low, high)) = y_values.and_then(|mut values| {
+            values.fit(request.method).get(rules.population).bounds(request.threshold.limit, rules)
+        }) {
             let direction = request.threshold.direction;
             legend.bounds =
                 [(direction != Direction::High).then_some(low), (direction != Direction::Low).then_some(high)];
@@ -180,8 +181,7 @@ impl Subject {
             Marks::Band([low, high]) => return format!("outside {} to {}", low.name, high.name),
             Marks::Scores(checked) => checked,
         };
-        let (score, limit) =
-            (if *method == Method::Standard { "z" } else { "modified z" }, text::float(threshold.limit));
+        let (score, limit) = (method.definition().label, text::float(threshold.limit));
         let test = match threshold.direction {
             Direction::Both => format!("|{score}| > {limit}"),
             Direction::High => format!("{score} > {limit}"),
@@ -203,10 +203,7 @@ struct Spool<'m> {
 
 impl<'m> Spool<'m> {
     fn new(memory: Memory<'m>) -> Self {
-        Self {
-            tape: Tape::new(memory, settings::work_mem() / 2, Readers::ThisProcess),
-            reader: TapeReader::new(memory),
-        }
+        Self { tape: Tape::new(memory, budget::for_points(), Readers::ThisProcess), reader: TapeReader::new(memory) }
     }
 }
 

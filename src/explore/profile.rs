@@ -4,16 +4,17 @@ use pgrx::pg_sys::{FLOAT8OID, INT8OID, JSONBOID, TEXTOID};
 
 use super::request::{MAX_COLUMNS, Request};
 use crate::pg::arguments::Arguments;
+use crate::pg::budget::FitBudget;
 use crate::pg::call::Call;
 use crate::pg::memory::{Memory, OwnedMemory};
 use crate::pg::query::Parameters;
 use crate::pg::record::ResultSet;
+use crate::pg::text;
 use crate::pg::types::Jsonb;
-use crate::pg::{settings, text};
 use crate::source::{Column, ONLY_GROUP, Source};
 use crate::spill::bag::{Bag, Store};
 use crate::spill::tape::Readers;
-use crate::stats::{Direction, Fit, Method, Moments, Selector, Value, Values};
+use crate::stats::{Direction, Fit, Selector, Value, Values};
 
 /// `zscore_profile(source, columns, ...)`
 pub fn profile<'call>(call: &'call Call) -> ResultSet<'call> {
@@ -80,8 +81,8 @@ impl Tally<'_> {
 
 impl<'a> Profiler<'a> {
     fn new(memory: Memory<'a>, request: &'a Request, columns: &'a [Column]) -> Self {
-        let budget = settings::work_mem() / 2;
-        let store = Store::new(memory, budget, Readers::ThisProcess);
+        let budget = FitBudget::whole();
+        let store = Store::new(memory, budget.values, Readers::ThisProcess);
         let tallies =
             columns.iter().map(|_| Tally { finite: Bag::new(&store), nulls: 0, non_finite: [0; 3] }).collect();
         Self {
@@ -90,7 +91,7 @@ impl<'a> Profiler<'a> {
             key: request.scoring.grouping.0.is_empty().then(|| Jsonb::parse(ONLY_GROUP)),
             tallies,
             store,
-            selector: Selector::new(memory, budget),
+            selector: Selector::new(memory, budget.selection),
         }
     }
 
@@ -114,14 +115,7 @@ impl<'a> Profiler<'a> {
     fn report(&mut self, index: usize, result: &mut ResultSet) {
         let (Request { method, threshold, scoring }, tally) = (self.request, &self.tallies[index]);
         let mut values = tally.finite.contents(&mut self.store);
-        let fit = match method {
-            Method::Modified => self.selector.fit(&mut values),
-            Method::Standard => {
-                let mut moments = Moments::default();
-                values.scan(&mut |run| run.iter().for_each(|&x| moments.push(x)));
-                moments.fit(scoring.rules.population)
-            }
-        };
+        let fit = *method.fit(&mut values, &mut self.selector).get(scoring.rules.population);
 
         let (mut outliers, mut worst) = (0, None::<(f64, f64)>);
         let mut judge = |x: Value, count: u64| {
@@ -164,18 +158,7 @@ impl<'a> Profiler<'a> {
 /// Why no finite value could have been flagged.
 fn note(Request { method, threshold, scoring }: &Request, fit: &Fit, present: u64, nulls: u64) -> Option<String> {
     let (limit, rules) = (threshold.limit, &scoring.rules);
-    // A value is part of its own baseline, which caps its score.
-    let rows_needed = match method {
-        Method::Standard if rules.population => (limit * limit + 1.0).floor() + 1.0,
-        Method::Standard => ((limit + limit.hypot(2.0)) / 2.0).powi(2).floor() + 1.0,
-        Method::Modified => {
-            if limit * 1.4826 < 1.0 {
-                2.0
-            } else {
-                3.0
-            }
-        }
-    };
+    let rows_needed = (method.definition().rows_to_pass)(limit, rules);
     Some(match fit.count() {
         0 if present + nulls == 0 => "no rows".into(),
         0 if present == 0 => "all values are NULL".into(),

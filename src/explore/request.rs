@@ -47,7 +47,7 @@ impl Scoring {
         let floors = format!("{min_rows}::pg_catalog.int8, {}", parameters.bind(min_spread));
         let passed = passed.iter().enumerate().map(|(index, column)| format!("{} AS c{index}", column.quoted()));
         let scores = scores.into_iter().enumerate().map(|(index, (method, column))| {
-            let population = if method == Method::Standard { format!("{population}, ") } else { String::new() };
+            let population = if method.has_population() { format!("{population}, ") } else { String::new() };
             let x = column.as_input(&column.quoted());
             format!("{}.{}({x}, {population}{floors}) OVER w AS z{index}", source.extension, method.name())
         });
@@ -65,8 +65,8 @@ impl Request {
         let method = options::method("method", arguments.get::<Text>("method").as_deref());
         let threshold = options::threshold(arguments.get("threshold"), arguments.get::<Text>("direction").as_deref());
         let scoring = Scoring::read(source, arguments);
-        if scoring.rules.population && method == Method::Modified {
-            Report::bad_argument("population is true, but method 'modified_zscore' has no population form")
+        if scoring.rules.population && !method.has_population() {
+            Report::bad_argument(format!("population is true, but method '{}' has no population form", method.name()))
                 .hint("Add method => 'zscore'.")
                 .raise();
         }

@@ -3,6 +3,7 @@
 pub mod aggregate;
 pub mod arguments;
 pub mod array;
+pub mod budget;
 pub mod call;
 pub mod catalog;
 pub mod datum;

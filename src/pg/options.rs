@@ -116,5 +116,5 @@ pub fn threshold(limit: Option<f64>, side: Option<&[u8]>) -> Threshold {
 
 #[inline]
 pub fn method(name: &str, given: Option<&[u8]>) -> Method {
-    choice(name, given, &[Method::Standard, Method::Modified].map(|method| (method.name(), method)))
+    choice(name, given, &Method::ALL.map(|method| (method.name(), method)))
 }

@@ -71,7 +71,7 @@ pub fn max_frame_memory() -> usize {
 }
 
 /// In bytes.
-pub fn work_mem() -> usize {
+pub(super) fn work_mem() -> usize {
     // SAFETY: a plain read of a setting.
     unsafe { pg_sys::work_mem as usize * 1024 }
 }

@@ -4,10 +4,10 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, Datum, Oid, TupleTableSlot, Tuplesortstate};
 
+use super::budget;
 use super::guard::import;
 use super::memory::Memory;
 use super::row::{Key, Row, RowType};
-use super::settings;
 use super::slot::{self, Slot};
 
 import! {
@@ -48,7 +48,7 @@ impl<'m> Sorter<'m> {
                 orderings.as_mut_ptr(),
                 collations.as_mut_ptr(),
                 nulls_first.as_mut_ptr(),
-                (settings::work_mem() / 1024) as i32,
+                (budget::for_sort() / 1024) as i32,
                 null_mut(),
                 Default::default(),
             );

@@ -17,7 +17,7 @@ use super::input::Input;
 use super::memory::Scratch;
 use super::nodes;
 use super::types::FromSql;
-use crate::stats::Value;
+use crate::stats::{Exclusion, FrameRows, Value};
 
 /// The leading fields of nodeWindowAgg.c's private `WindowObjectData`.
 #[repr(C)]
@@ -42,15 +42,6 @@ import! {
         window: *mut WindowObject, argument: c_int, offset: c_int, from: c_int, set_mark: bool,
         is_null: *mut bool, is_out: *mut bool,
     ) -> Datum;
-}
-
-/// What a frame leaves out around the current row.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Exclusion {
-    Nothing,
-    CurrentRow,
-    Group,
-    Ties,
 }
 
 /// A window's frame clause.
@@ -106,15 +97,6 @@ impl FrameClause {
     fn has(self, option: u32) -> bool {
         self.options & option != 0
     }
-}
-
-/// The rows of a frame, as positions in the partition.
-pub struct FrameRows {
-    /// From the frame's head to its tail, before any exclusion. It is empty when `end <= start`, and may
-    /// run past the end of a partition that has not been read to its end.
-    pub span: Range<u64>,
-    /// The current row's peers, when the frame excludes its group or ties; else the current row.
-    pub peers: Range<u64>,
 }
 
 /// The window of a window function's call.

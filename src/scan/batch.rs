@@ -6,34 +6,30 @@ use bytemuck::cast_slice;
 
 use super::layout::{Layout, Score};
 use super::spool::Spool;
+use crate::pg::budget::ScanBudget;
 use crate::pg::groups::Groups;
 use crate::pg::guard::allow_cancel;
 use crate::pg::memory::{Buffer, Memory, Scratch};
 use crate::pg::row::{Row, RowType};
-use crate::pg::settings;
-use crate::spill::bag::{self, Bag, Store};
+use crate::spill::bag::Store;
+use crate::spill::summary::Summary;
 use crate::spill::tape::Readers;
-use crate::stats::{Fit, Method, Moments, Rules, Selector};
+use crate::stats::{Fit, Rules, Selector};
 
-/// Half of `work_mem` is for groups. The rest is shared by rows, values for medians, and finding those medians.
 pub fn group_budget() -> usize {
-    settings::work_mem() / 2
+    ScanBudget::get().groups
 }
 
 pub fn spool_budget() -> usize {
-    settings::work_mem() / 8
+    ScanBudget::get().rows
 }
+
+/// A group's place in the hash table takes about this much, and so does each column of its key.
+const BYTES_PER_KEY_PART: usize = 16;
 
 pub fn bytes_per_group(layout: &Layout) -> usize {
-    let summary =
-        |score: &Score| if score.method == Method::Standard { size_of::<Moments>() } else { bag::BYTES_OUTSIDE_BUDGET };
-    16 * (1 + layout.keys.len()) + layout.scores.iter().map(|score| summary(score) + size_of::<Fit>()).sum::<usize>()
-}
-
-/// What has been seen of each group, for one score.
-enum Summaries<'m> {
-    Moments(Buffer<'m, Moments>),
-    Bags(Buffer<'m, Bag<'m>>),
+    let scores = layout.scores.iter().map(|score| Summary::bytes(score.method) + size_of::<Fit>());
+    BYTES_PER_KEY_PART * (1 + layout.keys.len()) + scores.sum::<usize>()
 }
 
 pub struct Batch<'m> {
@@ -41,7 +37,7 @@ pub struct Batch<'m> {
     bytes_per_group: usize,
     /// The first group is let in whatever the budget, so 0 means one group at a time.
     budget: usize,
-    scores: Buffer<'m, (Score, Summaries<'m>)>,
+    scores: Buffer<'m, (Score, Buffer<'m, Summary<'m>>)>,
     /// By group, then by score.
     fits: Buffer<'m, Fit>,
     store: Store<'m>,
@@ -57,18 +53,16 @@ impl<'m> Batch<'m> {
         budget: usize,
         readers: Readers,
     ) -> Self {
-        let scores = layout.scores.iter().map(|&score| match score.method {
-            Method::Standard => (score, Summaries::Moments(Buffer::new_in(memory))),
-            Method::Modified => (score, Summaries::Bags(Buffer::new_in(memory))),
-        });
+        let scores = layout.scores.iter().map(|&score| (score, Buffer::new_in(memory)));
+        let fit_budget = ScanBudget::get().fit;
         Self {
             groups: Groups::new(memory, row_type, &layout.keys),
             bytes_per_group: bytes_per_group(layout),
             budget,
             scores: memory.collect(scores),
             fits: Buffer::new_in(memory),
-            store: Store::new(memory, settings::work_mem() / 4, readers),
-            selector: Selector::new(memory, settings::work_mem() / 8),
+            store: Store::new(memory, fit_budget.values, readers),
+            selector: Selector::new(memory, fit_budget.selection),
             memory,
         }
     }
@@ -83,10 +77,7 @@ impl<'m> Batch<'m> {
         self.fits.clear();
         self.store.clear();
         for (_, summaries) in &mut self.scores {
-            match summaries {
-                Summaries::Moments(moments) => moments.clear(),
-                Summaries::Bags(bags) => bags.iter_mut().for_each(Bag::clear),
-            }
+            summaries.iter_mut().for_each(Summary::clear);
         }
     }
 
@@ -101,10 +92,7 @@ impl<'m> Batch<'m> {
         let group = self.find(row).or_else(|| self.add_group(row))?;
         for (score, summaries) in &mut self.scores {
             let x = row.number(score.column);
-            match summaries {
-                Summaries::Moments(moments) => moments[group as usize].push(x),
-                Summaries::Bags(bags) => bags[group as usize].push(&mut self.store, x),
-            }
+            summaries[group as usize].push(&mut self.store, x);
         }
         Some(group)
     }
@@ -114,10 +102,7 @@ impl<'m> Batch<'m> {
         for group in 0..self.len() {
             allow_cancel();
             for ((_, summaries), rules) in self.scores.iter().zip(rules) {
-                self.fits.push(match summaries {
-                    Summaries::Moments(moments) => moments[group].fit(rules.population),
-                    Summaries::Bags(bags) => self.selector.fit(&mut bags[group].contents(&mut self.store)),
-                });
+                self.fits.push(summaries[group].fit(&mut self.store, &mut self.selector, rules.population));
             }
         }
     }
@@ -135,11 +120,8 @@ impl<'m> Batch<'m> {
             return None;
         }
         let count = self.len() + 1;
-        for (_, summaries) in &mut self.scores {
-            match summaries {
-                Summaries::Moments(moments) => moments.resize(count, Moments::default()),
-                Summaries::Bags(bags) => bags.resize_with(count, || Bag::new(&self.store)),
-            }
+        for (score, summaries) in &mut self.scores {
+            summaries.resize_with(count, || Summary::new(score.method, &self.store));
         }
         Some(self.groups.add(row))
     }
@@ -156,10 +138,7 @@ impl Batch<'_> {
                 // Each summary follows its length.
                 let start = words.len();
                 words.push(0);
-                match summaries {
-                    Summaries::Moments(moments) => words.extend_from_slice(cast_slice(&[moments[group]])),
-                    Summaries::Bags(bags) => bags[group].pack(&mut self.store, &mut words),
-                }
+                summaries[group].pack(&mut self.store, &mut words);
                 words[start] = (words.len() - start - 1) as u64;
             }
             spool.push_with_words(self.groups.key(group), &words);
@@ -172,10 +151,7 @@ impl Batch<'_> {
             let group = scratch.run(|| self.find(key).or_else(|| self.add_group(key)))? as usize;
             for (_, summaries) in &mut self.scores {
                 let (summary, rest) = words[1..].split_at(words[0] as usize);
-                match summaries {
-                    Summaries::Moments(moments) => moments[group].merge(cast_slice(summary)[0]),
-                    Summaries::Bags(bags) => _ = bags[group].merge_packed(&mut self.store, summary),
-                }
+                summaries[group].merge_packed(&mut self.store, summary);
                 words = rest;
             }
         }

@@ -6,7 +6,7 @@ use pgrx::pg_sys::{self, List, Node, NodeTag, PathTarget, PlannerInfo, WindowCla
 
 use super::layout::{Layout, Score};
 use super::volatility::may_be_volatile;
-use crate::pg::call::{self, EntryPoint};
+use crate::pg::call;
 use crate::pg::guard;
 use crate::pg::input::Input;
 use crate::pg::nodes::{self, items};
@@ -165,12 +165,9 @@ unsafe fn only_reads(root: &PlannerInfo) -> bool {
 }
 
 fn method_of(function: &WindowFunc) -> Option<Method> {
-    let known =
-        [(window::zscore_window as EntryPoint, Method::Standard), (window::modified_zscore_window, Method::Modified)];
-    known
+    Method::ALL
         .into_iter()
-        .find(|&(code, _)| !function.winagg && call::runs(function.winfnoid, code))
-        .map(|(_, method)| method)
+        .find(|&method| !function.winagg && call::runs(function.winfnoid, window::entry_point(method)))
 }
 
 /// A copy of an expression with each window function as a plain call. It is for inspection, not for running.

@@ -13,8 +13,8 @@ const MIN_CHUNK: usize = 32;
 const MAX_CHUNK: usize = BLOCK_WORDS / 2;
 /// A bag larger than this goes to another process by file rather than by message.
 const MAX_PACKED: usize = MAX_CHUNK;
-/// The most that a bag holds once the budget is spent.
-pub const BYTES_OUTSIDE_BUDGET: usize = size_of::<Bag>() + MIN_CHUNK * size_of::<Value>();
+/// The most values that a bag holds, in bytes, once the budget is spent.
+pub const BYTES_OUTSIDE_BUDGET: usize = MIN_CHUNK * size_of::<Value>();
 
 /// The budget and the tape that a set of bags share.
 pub struct Store<'m> {
@@ -23,7 +23,7 @@ pub struct Store<'m> {
     allowance: usize,
     tape: Tape<'m>,
     /// Tapes of other processes.
-    guests: Buffer<'m, Tape<'m>>,
+    foreign_tapes: Buffer<'m, Tape<'m>>,
     block: Buffer<'m, u64>,
 }
 
@@ -33,7 +33,7 @@ impl<'m> Store<'m> {
             memory,
             allowance: budget_bytes / size_of::<Value>(),
             tape: Tape::new(memory, budget_bytes.min(BLOCK_WORDS * 8), readers),
-            guests: Buffer::new_in(memory),
+            foreign_tapes: Buffer::new_in(memory),
             block: Buffer::new_in(memory),
         }
     }
@@ -44,12 +44,12 @@ impl<'m> Store<'m> {
     }
 
     /// The index of a tape that another process shared. It may have grown since it was last seen.
-    fn guest(&mut self, handle: TapeHandle) -> usize {
-        let index = self.guests.iter().position(|tape| tape.is_named(handle.name)).unwrap_or_else(|| {
-            self.guests.push(Tape::open(self.memory, handle));
-            self.guests.len() - 1
+    fn foreign_tape(&mut self, handle: TapeHandle) -> usize {
+        let index = self.foreign_tapes.iter().position(|tape| tape.is_named(handle.name)).unwrap_or_else(|| {
+            self.foreign_tapes.push(Tape::open(self.memory, handle));
+            self.foreign_tapes.len() - 1
         });
-        self.guests[index].catch_up(handle);
+        self.foreign_tapes[index].catch_up(handle);
         index
     }
 }
@@ -76,7 +76,7 @@ pub struct Bag<'m> {
     values: Buffer<'m, Value>,
     spilled: u64,
     last: Link,
-    /// Chains on guest tapes.
+    /// Chains on the tapes of other processes.
     adopted: Buffer<'m, (usize, Link)>,
 }
 
@@ -121,7 +121,7 @@ impl<'m> Bag<'m> {
         cast_slice(values).iter().for_each(|&x| self.push(store, x));
         (spilled > 0).then(|| {
             self.spilled += spilled;
-            self.adopted.push((store.guest(tape), last));
+            self.adopted.push((store.foreign_tape(tape), last));
             tape.name
         })
     }
@@ -168,8 +168,8 @@ impl Values for Contents<'_, '_> {
             guard::allow_cancel();
             visit(run);
         }
-        let Store { tape, guests, block, .. } = self.store;
-        let adopted = self.bag.adopted.iter().map(|&(guest, last)| (&guests[guest], last));
+        let Store { tape, foreign_tapes, block, .. } = self.store;
+        let adopted = self.bag.adopted.iter().map(|&(index, last)| (&foreign_tapes[index], last));
         for (tape, mut link) in adopted.chain([(&*tape, self.bag.last)]) {
             while link.values > 0 {
                 // A link is as large as a value.

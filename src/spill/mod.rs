@@ -1,8 +1,10 @@
 //! Containers that stay within a memory budget, and move the rest to temporary files.
 
 pub mod bag;
+pub mod per_context;
 pub mod sequence;
 pub mod shared_files;
+pub mod summary;
 pub mod tape;
 mod temp_file;
 

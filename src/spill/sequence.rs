@@ -1,13 +1,12 @@
 //! One sequence of values, to be fitted as a whole and then scored in order.
 
 use super::tape::{Readers, Tape, TapeReader};
+use crate::pg::budget::FitBudget;
 use crate::pg::memory::Memory;
-use crate::stats::{Fit, Method, Moments, Selector, Value, Values};
+use crate::stats::{Fitted, Method, Selector, Value, Values};
 
 /// Holds its values within a budget, and spills the rest.
 pub struct Sequence<'m> {
-    method: Method,
-    moments: Moments,
     stored: Stored<'m>,
     selector: Selector<Memory<'m>>,
 }
@@ -19,15 +18,13 @@ struct Stored<'m> {
 }
 
 impl<'m> Sequence<'m> {
-    pub fn new(memory: Memory<'m>, method: Method, budget_bytes: usize) -> Self {
-        let budget = budget_bytes / 2;
-        let tape = Tape::new(memory, budget, Readers::ThisProcess);
+    pub fn new(memory: Memory<'m>, budget: FitBudget) -> Self {
+        let tape = Tape::new(memory, budget.values, Readers::ThisProcess);
         let stored = Stored { tape, reader: TapeReader::new(memory), finite: 0 };
-        Self { method, moments: Moments::default(), stored, selector: Selector::new(memory, budget) }
+        Self { stored, selector: Selector::new(memory, budget.selection) }
     }
 
     pub fn clear(&mut self) {
-        self.moments = Moments::default();
         self.stored.tape.clear();
         self.stored.reader.rewind();
         self.stored.finite = 0;
@@ -37,40 +34,17 @@ impl<'m> Sequence<'m> {
     pub fn push(&mut self, x: Value) {
         self.stored.tape.push(x);
         self.stored.finite += u64::from(x.is_finite());
-        if self.method == Method::Standard {
-            self.moments.push(x);
-        }
     }
 
-    /// Fits the values. Call it after the last `push` and before the first `next`.
-    pub fn fit(&mut self) -> Fitted {
-        match self.method {
-            Method::Standard => Fitted { sample: self.moments.fit(false), population: self.moments.fit(true) },
-            Method::Modified => {
-                let fit = self.selector.fit(&mut self.stored);
-                Fitted { sample: fit, population: fit }
-            }
-        }
+    /// Call it after the last `push` and before the first `next`.
+    pub fn fit(&mut self, method: Method) -> Fitted {
+        method.fit(&mut self.stored, &mut self.selector)
     }
 
     /// The values again, in the order in which they were pushed.
     #[inline]
     pub fn next(&mut self) -> Value {
         self.stored.reader.read(&self.stored.tape)
-    }
-}
-
-/// A sequence's fit for each value of the `population` option, which can change from row to row.
-#[derive(Default)]
-pub struct Fitted {
-    sample: Fit,
-    population: Fit,
-}
-
-impl Fitted {
-    #[inline]
-    pub fn get(&self, population: bool) -> &Fit {
-        if population { &self.population } else { &self.sample }
     }
 }
 

@@ -28,7 +28,7 @@ impl Fit {
         let threshold = Threshold { limit, direction };
         let flagged = |outward: f64| self.score((sign * outward).into(), rules).is_some_and(|z| threshold.flags(z));
 
-        let reach = Value::product(limit, self.spread()?.clamp(rules.min_spread, f64::MAX));
+        let reach = Value::product(limit, self.spread_on(sign > 0.0)?.clamp(rules.min_spread, f64::MAX));
         let nominal = Value::sum(sign * center, reach.hi);
         // A bound that float8 holds exactly is kept: 0 must not turn into -2.2e-16.
         let is_exact = reach.lo == 0.0 && nominal.lo == 0.0 && !flagged(nominal.hi);

@@ -11,7 +11,7 @@ const LOWEST_EXPONENT: i32 = -1074;
 /// A digit has room for this many terms between carries.
 const TERMS_PER_CARRY: u32 = 1 << 30;
 
-/// One long fixed-point number that spans the whole range of float8.
+/// One long fixed-point number that spans the whole range of float8 (Kulisch, 1981).
 pub struct ExactSum {
     digits: [i64; DIGITS],
     /// Digits outside `low..high` are 0; ordinary data touches three or four.

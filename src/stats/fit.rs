@@ -8,25 +8,6 @@ use super::value::Value;
 /// Scores this small are the rounding of decimals such as 0.1, and are reported as 0.
 const DECIMAL_NOISE: f64 = 1e-20;
 
-/// Which center and spread a score uses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub enum Method {
-    /// Mean and standard deviation.
-    Standard,
-    /// Median and scaled MAD.
-    Modified,
-}
-
-impl Method {
-    /// The name of the SQL function that gives this score.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Standard => "zscore",
-            Self::Modified => "modified_zscore",
-        }
-    }
-}
-
 /// The options of a score.
 #[derive(Clone, Copy, Debug)]
 pub struct Rules {
@@ -92,7 +73,8 @@ pub struct Fit {
     anchor: f64,
     rest: Value,
     scale: Scale,
-    spread: Scaled,
+    /// Below the center, and above it.
+    spreads: [Scaled; 2],
     noise: f64,
 }
 
@@ -105,14 +87,14 @@ impl Fit {
         let Value { hi: anchor, lo } = pivot + offset;
         // A float's own digits end far above where `lo` does; a long decimal's do not.
         let rest = if pivot.lo == 0.0 { lo.into() } else { (pivot - anchor.into()) + offset };
-        Self { count, anchor, rest, scale, spread, noise: DECIMAL_NOISE }
+        Self { count, anchor, rest, scale, spreads: [spread; 2], noise: DECIMAL_NOISE }
     }
 
     /// A baseline with the given finite center and spread.
     #[inline]
     pub fn known(count: u64, center: f64, spread: f64) -> Self {
         let Scaled { amount: anchor, scale } = Scaled::of(center);
-        Self { count, anchor, scale, spread: Scaled::of(spread), ..Self::default() }
+        Self { count, anchor, scale, spreads: [Scaled::of(spread); 2], ..Self::default() }
     }
 
     pub fn count(&self) -> u64 {
@@ -123,9 +105,13 @@ impl Fit {
         (self.count > 0).then(|| Scaled { amount: self.anchor, scale: self.scale }.get() + 0.0)
     }
 
-    /// The spread before `min_spread`; Infinity when float8 cannot hold it.
+    /// The spread before `min_spread`, on the wider side; Infinity when float8 cannot hold it.
     pub fn spread(&self) -> Option<f64> {
-        (self.count > 1).then(|| self.spread.get())
+        Some(self.spread_on(false)?.max(self.spread_on(true)?))
+    }
+
+    pub fn spread_on(&self, is_high: bool) -> Option<f64> {
+        (self.count > 1).then(|| self.spreads[usize::from(is_high)].get())
     }
 
     #[inline(always)]
@@ -143,7 +129,7 @@ impl Fit {
         if deviation.amount == 0.0 {
             return Some(0.0);
         }
-        let mut score = deviation.over(self.spread);
+        let mut score = deviation.over(if deviation.amount > 0.0 { self.spreads[1] } else { self.spreads[0] });
         if rules.min_spread > 0.0 {
             let floored = deviation.over(Scaled::of(rules.min_spread));
             score = floored.abs().min(score.abs()).copysign(score);

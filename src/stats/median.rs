@@ -5,7 +5,7 @@ use super::scale::{Scale, Scaled};
 use super::value::Value;
 
 /// Scales the MAD of normal data to its standard deviation.
-const MAD_TO_STDDEV: f64 = 1.4826;
+pub(super) const MAD_TO_STDDEV: f64 = 1.4826;
 /// Does the same for the mean absolute deviation.
 const MEAN_DEVIATION_TO_STDDEV: f64 = 1.253314;
 

@@ -4,21 +4,27 @@
 mod bounds;
 mod exact_sum;
 mod fit;
+mod frame;
 mod median;
+pub mod method;
 mod moments;
 mod node_pool;
 mod rank_tree;
 mod rows;
 mod scale;
 mod selection;
+mod sliding;
 mod sliding_median;
 mod sliding_moments;
 mod value;
 
-pub use fit::{Direction, Fit, Method, Rules, Threshold};
+pub use fit::{Direction, Fit, Rules, Threshold};
+pub use frame::{Exclusion, FrameEngine, FrameRows};
+pub use method::{Basis, Fitted, Method};
 pub use moments::Moments;
 pub use rows::Rows;
 pub use selection::{Selector, Values};
+pub use sliding::{Queue, SlidingOrder};
 pub use sliding_median::SlidingMedian;
 pub use sliding_moments::{SlidingMoments, Term};
 pub use value::Value;

@@ -6,10 +6,13 @@ use super::fit::Fit;
 use super::scale::{Scale, Scaled};
 use super::value::Value;
 
+/// Taking out a value that leaves less than this share of the squares would cost too many of their 32 digits.
+const LEAST_SHARE_LEFT: f64 = 1e-6;
+
 /// Count, sum and sum of squares of the distances from a pivot. They can be added to and merged.
 ///
 /// The pivot is one of the values, so a large common offset cancels before anything is rounded,
-/// and equal values have a spread of exactly 0.
+/// and equal values have a spread of exactly 0. This is the shifted form of Chan, Golub and LeVeque (1983).
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Moments {
@@ -126,7 +129,8 @@ impl Moments {
             self.count -= 1;
             self.sum.accumulate(-distance);
             self.squares.accumulate(-distance.times(distance));
-            let is_safe = self.squares.hi * self.size() - self.sum.hi * self.sum.hi >= 1e-6 * before * self.size();
+            let is_safe =
+                self.squares.hi * self.size() - self.sum.hi * self.sum.hi >= LEAST_SHARE_LEFT * before * self.size();
             return (is_safe && self.count > 0).then_some(self);
         }
         Some(self)

@@ -4,6 +4,7 @@ use super::Host;
 use super::node_pool::Nodes;
 use super::value::Value;
 
+/// A node of either kind is then 2 kB: few levels, and still quick to shift.
 const LEAF_CAPACITY: usize = 128;
 const BRANCH_CAPACITY: usize = 64;
 

@@ -7,6 +7,9 @@ use allocator_api2::vec::Vec;
 use super::Host;
 use super::value::Value;
 
+/// Fewer are not worth moving the rest for.
+const FEWEST_RECLAIMED: usize = 16;
+
 /// A queue of values that are addressed by their position in the whole sequence.
 pub struct Rows<H: Host, T = Value> {
     values: Vec<T, H>,
@@ -61,7 +64,7 @@ impl<H: Host, T: Copy> Rows<H, T> {
     /// Moves the values down only when that frees a fair share, so each is moved a few times at most.
     fn reclaim(&mut self) {
         let released = (self.needed_from.min(self.end()) - self.first) as usize;
-        if released >= 16.max(self.values.len() / 4) {
+        if released >= FEWEST_RECLAIMED.max(self.values.len() / 4) {
             self.values.drain(..released);
             self.first += released as u64;
         }

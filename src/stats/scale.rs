@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+/// Squares of plain numbers, and sums of 2^63 of those, then stay far inside float8's range.
 const STEP_BITS: i32 = 600;
 const STEP_UP: f64 = power_of_two(STEP_BITS);
 const STEP_DOWN: f64 = power_of_two(-STEP_BITS);

@@ -67,12 +67,12 @@ impl<H: Host> SlidingMedian<H> {
     }
 
     pub fn median(&mut self) -> Option<Median> {
-        Sorted::all(&mut self.tree).median()
+        Ranked::all(&mut self.tree).median()
     }
 
     pub fn mad(&mut self) -> Option<f64> {
-        let mut sorted = Sorted::all(&mut self.tree);
-        sorted.median().map(|median| sorted.mad(&median, &mut self.nearest_start).get())
+        let mut ranked = Ranked::all(&mut self.tree);
+        ranked.median().map(|median| ranked.mad(&median, &mut self.nearest_start).get())
     }
 
     #[inline(always)]
@@ -88,9 +88,9 @@ impl<H: Host> SlidingMedian<H> {
 
     #[inline(always)]
     fn fit_skipping<const SKIPS: bool>(&mut self, left_out: Value) -> Fit {
-        let mut sorted = Sorted::<H, SKIPS>::new(&mut self.tree, left_out);
-        let Some(median) = sorted.median() else { return Fit::default() };
-        let (count, mad) = (sorted.len as u64, sorted.mad(&median, &mut self.nearest_start));
+        let mut ranked = Ranked::<H, SKIPS>::new(&mut self.tree, left_out);
+        let Some(median) = ranked.median() else { return Fit::default() };
+        let (count, mad) = (ranked.len as u64, ranked.mad(&median, &mut self.nearest_start));
         median.fit(count, mad, || self.total_deviation(median.lower, left_out))
     }
 
@@ -121,27 +121,27 @@ impl<H: Host> SlidingMedian<H> {
         self.changes_since_asked += 1;
         if self.changes_since_asked > self.tree.len() {
             self.total_deviation = None;
-        } else if let Some(median) = Sorted::all(&mut self.tree).median() {
+        } else if let Some(median) = Ranked::all(&mut self.tree).median() {
             sum.add_distance(x, median.nearest(x), sign);
         }
     }
 }
 
 /// The values of a tree in order, less `left_out` if it `SKIPS`.
-struct Sorted<'a, H: Host, const SKIPS: bool> {
+struct Ranked<'a, H: Host, const SKIPS: bool> {
     tree: &'a mut RankTree<H>,
     len: usize,
     left_out: Value,
 }
 
-impl<'a, H: Host> Sorted<'a, H, false> {
+impl<'a, H: Host> Ranked<'a, H, false> {
     #[inline]
     fn all(tree: &'a mut RankTree<H>) -> Self {
         Self::new(tree, Value::NULL)
     }
 }
 
-impl<'a, H: Host, const SKIPS: bool> Sorted<'a, H, SKIPS> {
+impl<'a, H: Host, const SKIPS: bool> Ranked<'a, H, SKIPS> {
     #[inline]
     fn new(tree: &'a mut RankTree<H>, left_out: Value) -> Self {
         Self { len: tree.len() - usize::from(SKIPS), tree, left_out }

@@ -46,7 +46,8 @@ impl Term for Moments {
 /// Nothing is ever subtracted, so a huge value that has left leaves no rounding error behind. The
 /// window is an older part, with moments ready for each of its suffixes, and a newer part that only
 /// grows. Both measure from the newest value of the older part, which is the last of it to leave;
-/// when it does, the whole window becomes the older part.
+/// when it does, the whole window becomes the older part. This is the two-stack queue of Tangwongsan, Hirzel and
+/// Schneider (2017).
 pub struct SlidingMoments<H: Host> {
     host: H,
     /// The older part ends here, and the newer part runs from here to `end`.

@@ -5,10 +5,13 @@ use std::ops::{Add, Div, Neg, Sub};
 
 use bytemuck::{Pod, Zeroable};
 
+/// Half of a float8's 53 bits, rounded up.
+const SPLIT_BITS: u32 = 27;
+
 /// The unevaluated sum `hi + lo`, good for about 32 digits.
 ///
 /// One float8 cannot tell 9007199254740993 from its neighbours, and a score depends on exactly
-/// those differences. `hi` is always the float8 nearest to the number.
+/// those differences. `hi` is always the float8 nearest to the number. The arithmetic is Dekker's (1971).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Value {
@@ -100,7 +103,7 @@ impl Value {
     pub fn times(self, other: Self) -> Self {
         // Halves whose products are exact. A fused multiply-add is a function call on baseline x86-64.
         let split = |x: f64| {
-            let head = f64::from_bits(x.to_bits() & !((1 << 27) - 1));
+            let head = f64::from_bits(x.to_bits() & !((1 << SPLIT_BITS) - 1));
             (head, x - head)
         };
         let ((a, a_tail), (b, b_tail), hi) = (split(self.hi), split(other.hi), self.hi * other.hi);

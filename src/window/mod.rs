@@ -2,12 +2,13 @@
 
 mod moving;
 
-use crate::pg::call::{Call, sql_functions};
+use crate::pg::budget::FitBudget;
+use crate::pg::call::{Call, EntryPoint, sql_functions};
 use crate::pg::types::FromSql;
 use crate::pg::window_api::{FirstArgument, Window};
-use crate::pg::{options, progress, settings};
-use crate::spill::sequence::{Fitted, Sequence};
-use crate::stats::{Method, Rules, Value};
+use crate::pg::{options, progress};
+use crate::spill::sequence::Sequence;
+use crate::stats::{Fitted, Method, Rules, Value};
 use moving::MovingFrame;
 
 // The executor passes NULLs, and leaves a window function to fetch its arguments. They are listed to be checked.
@@ -36,6 +37,14 @@ sql_functions!(
     }
 );
 
+/// The code of a method's window function.
+pub fn entry_point(method: Method) -> EntryPoint {
+    match method {
+        Method::Standard => zscore_window,
+        Method::Modified => modified_zscore_window,
+    }
+}
+
 /// Whatever can evaluate the arguments of a window function.
 pub trait Options {
     /// `x` has index 0.
@@ -43,10 +52,7 @@ pub trait Options {
 
     #[inline]
     fn rules(&self, method: Method) -> Rules {
-        let (population, rest) = match method {
-            Method::Standard => (self.option(1), 2),
-            Method::Modified => (Some(false), 1),
-        };
+        let (population, rest) = if method.has_population() { (self.option(1), 2) } else { (Some(false), 1) };
         options::rules(population, self.option(rest), self.option(rest + 1))
     }
 }
@@ -63,11 +69,11 @@ struct Scorer<'site> {
     x: FirstArgument<'site>,
     /// The options, when they are the same for every row.
     constant_rules: Option<Rules>,
-    frame: Frame<'site>,
+    frame: FrameState<'site>,
 }
 
 #[expect(clippy::large_enum_variant, reason = "there is one for each function in a query")]
-enum Frame<'m> {
+enum FrameState<'m> {
     Whole(Sequence<'m>, Fitted),
     Moving(MovingFrame<'m>),
 }
@@ -81,7 +87,7 @@ fn score_row<'site>(call: &Call<'site>, scorer: &mut Option<Scorer<'site>>, meth
     };
     let rules = scorer.constant_rules.unwrap_or_else(|| window.rules(method));
     match &mut scorer.frame {
-        Frame::Whole(values, fitted) => {
+        FrameState::Whole(values, fitted) => {
             // Position 0 also marks a rescan, and the end of a partition that was left early.
             if window.position() == 0 {
                 values.clear();
@@ -91,11 +97,11 @@ fn score_row<'site>(call: &Call<'site>, scorer: &mut Option<Scorer<'site>>, meth
                     progress::count_row();
                     position += 1;
                 }
-                *fitted = values.fit();
+                *fitted = values.fit(method);
             }
             fitted.get(rules.population).score(values.next(), &rules)
         }
-        Frame::Moving(frame) => frame.score_row(window, &scorer.x, &rules),
+        FrameState::Moving(frame) => frame.score_row(window, &scorer.x, &rules),
     }
 }
 
@@ -113,12 +119,12 @@ impl<'site> Scorer<'site> {
             x: FirstArgument::new(window),
             constant_rules: window.has_constant_options().then(|| window.rules(method)),
             frame: if clause.is_whole_partition() {
-                Frame::Whole(
-                    Sequence::new(memory, method, settings::work_mem() / window.function_count()),
+                FrameState::Whole(
+                    Sequence::new(memory, FitBudget::shared_by(window.function_count())),
                     Fitted::default(),
                 )
             } else {
-                Frame::Moving(MovingFrame::new(memory.for_frame(), method, clause))
+                FrameState::Moving(MovingFrame::new(memory.for_frame(), method, clause))
             },
         })
     }

@@ -2,41 +2,38 @@
 
 use allocator_api2::vec::Vec;
 
-use crate::stats::{Fit, Host, Rows, SlidingMoments, Value};
+use crate::stats::{Fit, Host, Queue, Rows, SlidingMoments, Value};
 
 /// The mean and standard deviation of a queue of finite numbers.
 pub struct Trailing<H: Host> {
-    rows: Rows<H>,
-    start: u64,
-    limit: u64,
-    moments: SlidingMoments<H>,
+    queue: Queue<H, SlidingMoments<H>>,
+    limit: usize,
 }
 
 impl<H: Host> Trailing<H> {
     pub fn new(host: H, limit: usize) -> Self {
-        Self { rows: Rows::new(host), start: 0, limit: limit as u64, moments: SlidingMoments::new(host) }
+        Self { queue: Queue::new(host, false), limit }
     }
 
     pub fn len(&self) -> usize {
-        (self.rows.end() - self.start) as usize
+        self.queue.len() as usize
     }
 
     /// Adds a number, and drops the oldest if that makes too many.
     #[inline]
     pub fn push(&mut self, x: f64) {
-        self.rows.push(x.into());
-        if self.rows.end() - self.start > self.limit {
+        self.queue.push(x.into());
+        if self.len() > self.limit {
             self.drop_oldest();
         }
     }
 
     pub fn drop_oldest(&mut self) {
-        self.start += 1;
-        self.rows.release_before(self.start);
+        self.queue.drop_oldest();
     }
 
     pub fn fit(&mut self) -> Fit {
-        self.moments.slide(self.start..self.rows.end(), &self.rows).fit(false)
+        self.queue.summary().fit(false)
     }
 }
 

@@ -4,8 +4,8 @@ use std::marker::PhantomData;
 
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 
+use crate::pg::budget;
 use crate::pg::memory::Memory;
-use crate::pg::settings;
 use crate::spill::tape::{Readers, Tape, TapeReader};
 
 /// It is followed by the group's key.
@@ -29,8 +29,8 @@ impl<'m, Item: Pod> Recording<'m, Item> {
     pub fn new(memory: Memory<'m>) -> Self {
         Self {
             memory,
-            groups: Tape::new(memory, settings::work_mem() / 8, Readers::ThisProcess),
-            items: Tape::new(memory, settings::work_mem() / 2, Readers::ThisProcess),
+            groups: Tape::new(memory, budget::for_group_keys(), Readers::ThisProcess),
+            items: Tape::new(memory, budget::for_points(), Readers::ThisProcess),
             items_in_group: 0,
             item_type: PhantomData,
         }

@@ -1,0 +1,51 @@
+//! How `work_mem` is divided. The shares that one job uses add up to about the whole. All are in bytes.
+
+use super::settings::work_mem;
+
+/// For a job that keeps values and fits them, such as a window function, an aggregate node or a profile.
+#[derive(Clone, Copy)]
+pub struct FitBudget {
+    pub values: usize,
+    pub selection: usize,
+}
+
+impl FitBudget {
+    /// For one of `jobs` that run side by side.
+    pub fn shared_by(jobs: usize) -> Self {
+        let half = work_mem() / jobs / 2;
+        Self { values: half, selection: half }
+    }
+
+    pub fn whole() -> Self {
+        Self::shared_by(1)
+    }
+}
+
+/// For the plan node.
+pub struct ScanBudget {
+    pub groups: usize,
+    pub rows: usize,
+    pub fit: FitBudget,
+}
+
+impl ScanBudget {
+    pub fn get() -> Self {
+        let eighth = work_mem() / 8;
+        Self { groups: 4 * eighth, rows: eighth, fit: FitBudget { values: 2 * eighth, selection: eighth } }
+    }
+}
+
+/// For a sort, which runs once the groups have been given up.
+pub fn for_sort() -> usize {
+    work_mem()
+}
+
+/// For the points of a chart or a series. The rest is for a fit, or for the query that gives them.
+pub fn for_points() -> usize {
+    work_mem() / 2
+}
+
+/// For the keys of a series' groups.
+pub fn for_group_keys() -> usize {
+    work_mem() / 8
+}

@@ -1,0 +1,134 @@
+//! Scores each row of a partition against a frame that differs from row to row. It is fed values and positions.
+
+use std::ops::Range;
+
+use super::Host;
+use super::fit::{Fit, Rules};
+use super::method::{Basis, Method};
+use super::rows::Rows;
+use super::sliding::{Sliding, SlidingOrder};
+use super::sliding_moments::SlidingMoments;
+use super::value::Value;
+
+/// What a frame leaves out around the current row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Exclusion {
+    Nothing,
+    CurrentRow,
+    Group,
+    Ties,
+}
+
+/// The rows of a frame, as positions in the partition. No end of either range ever moves back.
+pub struct FrameRows {
+    /// From the frame's head to its tail, before any exclusion. It is empty when `end <= start`, and may
+    /// run past the end of the partition.
+    pub span: Range<u64>,
+    /// The current row's peers, when the frame excludes its group or ties; else the current row.
+    pub peers: Range<u64>,
+}
+
+/// The state of a sliding, growing or shrinking frame.
+pub struct FrameEngine<H: Host> {
+    exclusion: Exclusion,
+    starts_at_first_row: bool,
+    rows: Rows<H>,
+    summaries: Summaries<H>,
+}
+
+/// A frame is the rows before its exclusion and the rows after it.
+#[expect(clippy::large_enum_variant, reason = "there is one for each function in a query")]
+enum Summaries<H: Host> {
+    Moments { span: SlidingMoments<H>, sides: [SlidingMoments<H>; 2] },
+    Median(SlidingOrder<H>),
+}
+
+impl<H: Host> FrameEngine<H> {
+    pub fn new(host: H, method: Method, exclusion: Exclusion, starts_at_first_row: bool) -> Self {
+        let summaries = match method.definition().basis {
+            Basis::Moments => {
+                Summaries::Moments { span: SlidingMoments::new(host), sides: [host; 2].map(SlidingMoments::new) }
+            }
+            Basis::Median => Summaries::Median(SlidingOrder::new(host)),
+        };
+        Self { exclusion, starts_at_first_row, rows: Rows::new(host), summaries }
+    }
+
+    /// Starts a partition.
+    pub fn clear(&mut self) {
+        self.rows.clear();
+        match &mut self.summaries {
+            Summaries::Moments { span, sides } => sides.iter_mut().chain([span]).for_each(SlidingMoments::clear),
+            Summaries::Median(order) => order.clear(),
+        }
+    }
+
+    /// How many of the partition's values it has been given.
+    #[inline(always)]
+    pub fn rows_read(&self) -> u64 {
+        self.rows.end()
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, x: Value) {
+        self.rows.push(x);
+    }
+
+    /// Scores the row at `current`. It must have been given that row, and those of the frame that there are.
+    #[inline(always)]
+    pub fn score(&mut self, current: u64, mut frame: FrameRows, rules: &Rules) -> Option<f64> {
+        frame.span.end = frame.span.end.min(self.rows.end());
+        let x = self.rows.get(current);
+        let fit = self.fit(&frame, if frame.span.contains(&current) { x } else { Value::NULL }, rules);
+        // Rows that can never leave the frame are not needed once they are in the summary.
+        let needed_from =
+            if self.starts_at_first_row { frame.span.end.min(frame.peers.start) } else { frame.span.start };
+        self.rows.release_before(needed_from.min(current));
+        fit.score(x, rules)
+    }
+
+    /// `own` is the current row's value if the frame spans it, and NULL otherwise.
+    #[inline(always)]
+    fn fit(&mut self, frame: &FrameRows, own: Value, rules: &Rules) -> Fit {
+        let span = frame.span.clone();
+        let around_peers = [span.start..span.end.min(frame.peers.start), span.start.max(frame.peers.end)..span.end];
+        match &mut self.summaries {
+            Summaries::Moments { span: all, sides: [before, after] } => {
+                // One range is quicker than two. The two are then slid only when needed, which takes rows
+                // that a growing frame does not keep.
+                let quick = match self.exclusion {
+                    Exclusion::Nothing => Some(Value::NULL),
+                    Exclusion::CurrentRow if !self.starts_at_first_row => Some(own),
+                    _ => None,
+                };
+                let moments = quick
+                    .and_then(
+                        #[inline(always)]
+                        |own| all.summary_of(span, &self.rows).without(own),
+                    )
+                    .unwrap_or_else(|| {
+                        let [first, second] = around_peers;
+                        let mut moments = before.summary_of(first, &self.rows);
+                        moments.merge(after.summary_of(second, &self.rows));
+                        if self.exclusion == Exclusion::Ties {
+                            moments.push(own);
+                        }
+                        moments
+                    });
+                moments.fit(rules.population)
+            }
+            Summaries::Median(order) => match self.exclusion {
+                Exclusion::Nothing => order.summary_of(span, &self.rows).fit(),
+                Exclusion::CurrentRow => order.summary_of(span, &self.rows).fit_without(own),
+                Exclusion::Group | Exclusion::Ties => {
+                    let values = order.summary_of_both(around_peers, &self.rows);
+                    let own = if self.exclusion == Exclusion::Ties { own } else { Value::NULL };
+                    values.insert(own);
+                    let fit = values.fit();
+                    values.remove(own);
+                    fit
+                }
+            },
+        }
+    }
+}
