@@ -1,4 +1,4 @@
-# Every target but `install` works on a throwaway server. docs/development.md describes them all.
+# No target but `install` touches a server of yours. docs/development.md describes them all.
 # PG_CONFIG picks the PostgreSQL to build for; the default is Debian's.
 
 export PG_CONFIG DESTDIR
@@ -6,7 +6,7 @@ export PG_CONFIG DESTDIR
 VERSIONS := 14 15 16 17 18
 CLIENT := cargo run --quiet --locked --package zscore-tests --bin
 
-.PHONY: demo psql test test-all test-upgrade install package build lint bench reference detection stress valgrind
+.PHONY: demo psql test test-pure test-all test-upgrade install package build lint bench reference detection stress valgrind
 
 demo: build
 	@scripts/with-server psql -X -q -v ON_ERROR_STOP=1 -f sql/demo/tables.sql -f sql/demo/tour.sql
@@ -14,9 +14,13 @@ demo: build
 psql: build
 	@scripts/with-server sh -c 'psql -X -q -f sql/demo/tables.sql && exec psql'
 
-test: build
+test: test-pure build
 	@scripts/setup test
 	@scripts/test $(ONLY)
+
+test-pure:
+	@scripts/setup
+	@cargo test --quiet --locked --package zscore-tests --test pure -- $(ONLY)
 
 test-all:
 	@scripts/setup test
