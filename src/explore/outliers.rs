@@ -2,7 +2,7 @@
 
 use pgrx::pg_sys::{FLOAT8OID, INT8OID, JSONBOID, TEXTOID};
 
-use super::request::{MAX_COLUMNS, Request, Scoring, flag_test};
+use super::request::{MAX_COLUMNS, ReportRequest, Scoring, flag_test};
 use crate::pg::arguments::Arguments;
 use crate::pg::call::Call;
 use crate::pg::error::{Code, Report};
@@ -12,16 +12,19 @@ use crate::pg::{options, text};
 use crate::source::{Column, Role, Source, json_object};
 use crate::stats::{Direction, Method, Threshold};
 
+/// Each flagged row is tested against every one.
 const MAX_THRESHOLDS: usize = 100;
 /// How many rows a failed assertion lists.
 const LISTED_ROWS: usize = 10;
+/// Without a primary key the whole row stands for it, and is cut to this many characters.
+const LISTED_KEY_LENGTH: usize = 200;
 
 /// `zscore_outliers(source, columns, ...)`
 pub fn outliers<'call>(call: &'call Call) -> ResultSet<'call> {
     let arguments = Arguments::of_call(call);
     let source = Source::of_argument(call, &arguments);
     let names = arguments.list("columns", MAX_COLUMNS);
-    let flagged = Flagged::new(&source, &Request::read(&source, &arguments), names);
+    let flagged = Flagged::new(&source, &ReportRequest::read(&source, &arguments), names);
 
     let mut result = ResultSet::new(call, &[JSONBOID, TEXTOID, FLOAT8OID, JSONBOID, JSONBOID]);
     let Flagged { row_key, worst_column, worst_score, scores, row_data, rest, .. } = &flagged;
@@ -42,15 +45,16 @@ pub fn assert(call: &Call) -> i64 {
     if allowed < 0 {
         Report::bad_argument(format!("max_outliers must not be negative, but is {allowed}")).raise();
     }
-    let flagged = Flagged::new(&source, &Request::read(&source, &arguments), names);
+    let flagged = Flagged::new(&source, &ReportRequest::read(&source, &arguments), names);
 
     let Flagged { row_key, worst_column, worst_score, worst_value, row_data, rest, .. } = &flagged;
     let sql = format!(
         "SELECT pg_catalog.count(*) OVER (), {worst_column}, {worst_value}, {worst_score},
-                    pg_catalog.left(coalesce({row_key}, {row_data})::pg_catalog.text, 200)
+                    pg_catalog.left(coalesce({row_key}, {row_data})::pg_catalog.text, {LISTED_KEY_LENGTH})
              {rest} LIMIT {LISTED_ROWS}"
     );
-    let (mut count, mut lines) = (0, Vec::new());
+    let mut count = 0;
+    let mut lines = Vec::new();
     source.read(&sql, &flagged.parameters, |row| {
         count = row.or_default(0);
         let score = text::rounded(row.or_default(3));
@@ -123,7 +127,7 @@ struct Flagged {
 }
 
 impl Flagged {
-    fn new(source: &Source, request: &Request, names: Option<Vec<String>>) -> Self {
+    fn new(source: &Source, request: &ReportRequest, names: Option<Vec<String>>) -> Self {
         let checked = request.checked_columns(source, names);
         // A checked column that is not readable stays in, for PostgreSQL to refuse.
         let shown: Vec<_> =

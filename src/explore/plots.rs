@@ -3,7 +3,7 @@
 use pgrx::pg_sys;
 
 use super::chart::{Dimension, Format, Histogram, Legend, Point, Points, Scatter, Unit};
-use super::request::{MAX_COLUMNS, Request, flag_test};
+use super::request::{MAX_COLUMNS, ReportRequest, flag_test};
 use crate::pg::arguments::Arguments;
 use crate::pg::budget::{self, FitBudget};
 use crate::pg::call::Call;
@@ -25,7 +25,7 @@ pub fn histogram(call: &Call) -> String {
     let source = Source::of_argument(call, &arguments);
     let column = source.required_column(&arguments, "column_name", Role::MEASURE);
     let format = read_format(&arguments);
-    let request = Request::read(&source, &arguments);
+    let request = ReportRequest::read(&source, &arguments);
 
     let title = format!("{} in {}", column.name, source.name);
     let subject =
@@ -44,7 +44,7 @@ pub fn plot(call: &Call) -> String {
     let names = arguments.list("columns", MAX_COLUMNS);
     let hides_outliers = arguments.required("hide_outliers");
     let format = read_format(&arguments);
-    let request = Request::read(&source, &arguments);
+    let request = ReportRequest::read(&source, &arguments);
     let marks = match (arguments.list::<String>("band", MAX_COLUMNS).as_deref(), names) {
         (None, None) => Marks::Scores(vec![y.clone()]),
         (None, names) => Marks::Scores(request.checked_columns(&source, names)),
@@ -92,7 +92,7 @@ impl Subject {
         &self,
         call: &Call,
         source: &Source,
-        request: &Request,
+        request: &ReportRequest,
         title: String,
         render: impl FnOnce(&mut dyn Points, Legend, [Dimension; 2]) -> String,
     ) -> String {
@@ -137,7 +137,7 @@ impl Subject {
     }
 
     /// Its columns are x, y, and then either the flag or the band.
-    fn query(&self, source: &Source, request: &Request, parameters: &mut Parameters) -> String {
+    fn query(&self, source: &Source, request: &ReportRequest, parameters: &mut Parameters) -> String {
         let across = |x: &str| match unit(&self.x) {
             Some(Unit::Date) => format!("pg_catalog.date_part('epoch', {x}::pg_catalog.timestamp)"),
             Some(Unit::TimeOfDay) => format!("pg_catalog.date_part('epoch', {x}::pg_catalog.time)"),
@@ -176,7 +176,7 @@ impl Subject {
         }
     }
 
-    fn rule(&self, Request { method, threshold, scoring }: &Request) -> String {
+    fn rule(&self, ReportRequest { method, threshold, scoring }: &ReportRequest) -> String {
         let checked = match &self.marks {
             Marks::Band([low, high]) => return format!("outside {} to {}", low.name, high.name),
             Marks::Scores(checked) => checked,

@@ -2,7 +2,7 @@
 
 use pgrx::pg_sys::{FLOAT8OID, INT8OID, JSONBOID, TEXTOID};
 
-use super::request::{MAX_COLUMNS, Request};
+use super::request::{MAX_COLUMNS, ReportRequest};
 use crate::pg::arguments::Arguments;
 use crate::pg::budget::FitBudget;
 use crate::pg::call::Call;
@@ -21,7 +21,7 @@ pub fn profile<'call>(call: &'call Call) -> ResultSet<'call> {
     let arguments = Arguments::of_call(call);
     let source = Source::of_argument(call, &arguments);
     let names = arguments.list("columns", MAX_COLUMNS);
-    let request = Request::read(&source, &arguments);
+    let request = ReportRequest::read(&source, &arguments);
     let columns = request.checked_columns(&source, names);
 
     let mut result = ResultSet::new(
@@ -50,7 +50,7 @@ pub fn profile<'call>(call: &'call Call) -> ResultSet<'call> {
 
 /// Holds one group at a time; the query delivers them in order.
 struct Profiler<'a> {
-    request: &'a Request,
+    request: &'a ReportRequest,
     columns: &'a [Column],
     /// `None` before the first of several groups.
     key: Option<Jsonb>,
@@ -80,7 +80,7 @@ impl Tally<'_> {
 }
 
 impl<'a> Profiler<'a> {
-    fn new(memory: Memory<'a>, request: &'a Request, columns: &'a [Column]) -> Self {
+    fn new(memory: Memory<'a>, request: &'a ReportRequest, columns: &'a [Column]) -> Self {
         let budget = FitBudget::whole();
         let store = Store::new(memory, budget.values, Readers::ThisProcess);
         let tallies =
@@ -113,7 +113,7 @@ impl<'a> Profiler<'a> {
     }
 
     fn report(&mut self, index: usize, result: &mut ResultSet) {
-        let (Request { method, threshold, scoring }, tally) = (self.request, &self.tallies[index]);
+        let (ReportRequest { method, threshold, scoring }, tally) = (self.request, &self.tallies[index]);
         let mut values = tally.finite.contents(&mut self.store);
         let fit = *method.fit(&mut values, &mut self.selector).get(scoring.rules.population);
 
@@ -156,7 +156,12 @@ impl<'a> Profiler<'a> {
 }
 
 /// Why no finite value could have been flagged.
-fn note(Request { method, threshold, scoring }: &Request, fit: &Fit, present: u64, nulls: u64) -> Option<String> {
+fn note(
+    ReportRequest { method, threshold, scoring }: &ReportRequest,
+    fit: &Fit,
+    present: u64,
+    nulls: u64,
+) -> Option<String> {
     let (limit, rules) = (threshold.limit, &scoring.rules);
     let rows_needed = (method.definition().rows_to_pass)(limit, rules);
     Some(match fit.count() {

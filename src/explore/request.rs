@@ -18,7 +18,7 @@ pub struct Scoring {
 }
 
 /// What to flag.
-pub struct Request {
+pub struct ReportRequest {
     pub method: Method,
     pub threshold: Threshold,
     pub scoring: Scoring,
@@ -60,7 +60,7 @@ impl Scoring {
     }
 }
 
-impl Request {
+impl ReportRequest {
     pub fn read(source: &Source, arguments: &Arguments) -> Self {
         let method = options::method("method", arguments.get::<Text>("method").as_deref());
         let threshold = options::threshold(arguments.get("threshold"), arguments.get::<Text>("direction").as_deref());
@@ -113,7 +113,8 @@ impl Request {
 
 /// SQL that flags the score `z{index}`.
 pub fn flag_test(source: &Source, index: usize, threshold: Threshold, parameters: &mut Parameters) -> String {
-    let (limit, direction) = (parameters.bind(threshold.limit), parameters.bind(threshold.direction.name()));
+    let limit = parameters.bind(threshold.limit);
+    let direction = parameters.bind(threshold.direction.name());
     format!("{}.is_outlier(z{index}, {limit}, {direction})", source.extension)
 }
 

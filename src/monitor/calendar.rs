@@ -2,19 +2,20 @@
 
 use chrono::{Datelike, NaiveDate};
 
-use super::detect::FIRST_MONDAY;
+use super::detect::{EPOCH_DAY, FIRST_MONDAY};
 use crate::pg::error::{Code, Report};
 use crate::pg::time::{Clock, DAY, HOUR, Interval, Timestamptz};
 use crate::pg::time_zone::TimeZone;
 
 /// A little over a year of minutes.
 pub const MAX_BUCKETS: i64 = 600_000;
+/// With wide buckets, a time further back than this is a stray one.
 pub const MAX_YEARS: i64 = 200;
+/// The widest bucket. It keeps the edges of every bucket among the dates that chrono knows.
+const MAX_WIDTH_YEARS: i64 = 10;
 const YEAR: i64 = 365 * DAY + DAY / 4;
 /// The years 1 to 9999.
 pub const REAL_DATES: std::ops::Range<i64> = -2000 * YEAR..8000 * YEAR;
-/// 2000-01-01, as chrono counts days.
-const EPOCH_DAY: i64 = 730_120;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Width {
@@ -26,13 +27,13 @@ impl Width {
     #[inline]
     pub fn new(Interval { time, day, month }: Interval) -> Self {
         match (i64::from(month), time.saturating_add(i64::from(day).saturating_mul(DAY))) {
-            (0, length) if (1..=10 * YEAR).contains(&length) => Self::Microseconds(length),
-            (months @ 1..=120, 0) => Self::Months(months),
-            _ => {
-                Report::bad_argument("bucket must be positive, at most 10 years, and either whole months or no months")
-                    .hint("Use an interval such as '15 minutes', '1 day' or '3 months'.")
-                    .raise()
-            }
+            (0, length) if (1..=MAX_WIDTH_YEARS * YEAR).contains(&length) => Self::Microseconds(length),
+            (months, 0) if (1..=MAX_WIDTH_YEARS * 12).contains(&months) => Self::Months(months),
+            _ => Report::bad_argument(format!(
+                "bucket must be positive, at most {MAX_WIDTH_YEARS} years, and either whole months or no months"
+            ))
+            .hint("Use an interval such as '15 minutes', '1 day' or '3 months'.")
+            .raise(),
         }
     }
 
@@ -100,6 +101,7 @@ impl Calendar {
         }
         let number = self.number_of_local(time);
         let stretch = self.zone.stretch_at(time);
+        // The local time stands in for an instant here, and neither an offset nor a skip is longer than a day.
         if time - stretch.start > 2 * DAY && time < stretch.end - 2 * DAY {
             return number;
         }

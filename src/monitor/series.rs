@@ -5,8 +5,8 @@ use pgrx::pg_sys::{FLOAT8OID, INT8OID, JSONBOID, TEXTOID, TIMESTAMPTZOID};
 use super::calendar::checked_instant;
 use super::detect::{Incidents, Status};
 use super::extract::Extract;
-use super::walk::{self, Listener, Point};
-use super::watch::{Subject, Watch};
+use super::walk::{self, JudgedPoint, Listener};
+use super::watch::{SeriesSubject, Watch};
 use crate::pg::arguments::Arguments;
 use crate::pg::call::Call;
 use crate::pg::error::Report;
@@ -19,7 +19,7 @@ use crate::source::Source;
 pub fn series<'call>(call: &'call Call) -> ResultSet<'call> {
     let arguments = Arguments::of_call(call);
     let source = Source::of_argument(call, &arguments);
-    let subject = Subject::read(&source, &arguments);
+    let subject = SeriesSubject::read(&source, &arguments);
     let since = arguments.get("since").map(|Timestamptz(since)| checked_instant("since", since));
     let until = checked_instant("until", arguments.required::<Timestamptz>("until").0);
     let watch = Watch::read(subject, &arguments).with_policy(&arguments);
@@ -28,7 +28,7 @@ pub fn series<'call>(call: &'call Call) -> ResultSet<'call> {
     }
     let since = since.map(|since| watch.start_of_point_at(since));
 
-    let mut output = Output {
+    let mut output = SeriesOutput {
         result: ResultSet::new(
             call,
             &[
@@ -55,7 +55,7 @@ pub fn series<'call>(call: &'call Call) -> ResultSet<'call> {
     output.result
 }
 
-struct Output<'call> {
+struct SeriesOutput<'call> {
     result: ResultSet<'call>,
     since: i64,
     key: Option<Jsonb>,
@@ -63,13 +63,13 @@ struct Output<'call> {
     incidents: Incidents,
 }
 
-impl Listener for Output<'_> {
+impl Listener for SeriesOutput<'_> {
     fn start_group(&mut self, key: &str, incidents: Incidents) {
         self.key = Some(Jsonb::parse(key));
         self.incidents = incidents;
     }
 
-    fn point(&mut self, Point { time, value, rows, verdict }: Point) {
+    fn point(&mut self, JudgedPoint { time, value, rows, verdict }: JudgedPoint) {
         if time < self.since {
             return;
         }

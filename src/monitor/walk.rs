@@ -1,6 +1,6 @@
 //! Judges a series, group by group and point by point.
 
-use super::detect::{Bucket, BucketDetector, Incidents, Lesson, PointDetector, Quantity, Verdict};
+use super::detect::{Bucket, BucketDetector, Feedback, Incidents, PointDetector, Quantity, Verdict};
 use super::extract::{Extract, Reading};
 use super::policy::Standing;
 use crate::pg::memory::{Memory, OwnedMemory, Scratch};
@@ -8,7 +8,7 @@ use crate::pg::time::SECOND;
 use crate::pg::{guard, progress};
 
 #[derive(Clone, Copy)]
-pub struct Point {
+pub struct JudgedPoint {
     pub time: i64,
     pub value: Option<f64>,
     pub rows: u64,
@@ -19,10 +19,10 @@ pub struct Point {
 pub trait Listener {
     /// `key` is JSON text.
     fn start_group(&mut self, key: &str, incidents: Incidents);
-    fn point(&mut self, point: Point);
+    fn point(&mut self, point: JudgedPoint);
 
-    fn lesson(&self, _time: i64) -> Lesson {
-        Lesson::None
+    fn feedback(&self, _time: i64) -> Feedback {
+        Feedback::None
     }
 }
 
@@ -47,7 +47,7 @@ fn judge_rows(extract: &Extract, memory: Memory, listener: &mut impl Listener) {
         let standing = watch.policy.standing_at(value, local);
         let detected = (standing == Standing::Ordinary).then(|| detector.judge(value, local));
         let verdict = watch.policy.verdict(standing, value, detected, watch.settings.threshold);
-        listener.point(Point { time, value, rows: 1, verdict });
+        listener.point(JudgedPoint { time, value, rows: 1, verdict });
     });
 }
 
@@ -85,10 +85,10 @@ fn judge_buckets(extract: &Extract, memory: Memory, quantity: Quantity, listener
 
             let standing = watch.policy.standing(value, holiday_share);
             let shown = value.filter(|_| standing != Standing::Holiday);
-            let lesson = if standing == Standing::BeyondLimit { Lesson::Ignore } else { listener.lesson(time) };
-            let detected = detector.judge(Bucket { number, local, value: shown, rows, sample, slack }, lesson);
+            let feedback = if standing == Standing::BeyondLimit { Feedback::Ignore } else { listener.feedback(time) };
+            let detected = detector.judge(Bucket { number, local, value: shown, rows, sample, slack }, feedback);
             let verdict = watch.policy.verdict(standing, value, Some(detected), watch.settings.threshold);
-            scratch.run(|| listener.point(Point { time, value, rows, verdict }));
+            scratch.run(|| listener.point(JudgedPoint { time, value, rows, verdict }));
         }
     });
 }

@@ -15,19 +15,52 @@ use crate::stats::{Direction, Threshold};
 const TIME: Role =
     Role { description: "timestamptz, timestamp or date", accepts: |column| Clock::of(column.type_id).is_some() };
 
-const SEASONS: [(&str, Option<i64>); 3] = [("none", None), ("day", Some(DAY)), ("week", Some(7 * DAY))];
+const WEEK: i64 = 7 * DAY;
+const SEASONS: [(&str, Option<i64>); 3] = [("none", None), ("day", Some(DAY)), ("week", Some(WEEK))];
 /// A week of minutes.
 const MAX_SLOTS: i64 = 10_080;
 /// A week of five minutes. With finer buckets, three weeks of warm-up would be too many points.
 const MAX_DEFAULT_SLOTS: i64 = 2016;
+/// By default a baseline holds this many seasons, and at least as many buckets as eight weeks have days.
+const HISTORY_SEASONS: usize = 8;
+const LEAST_DEFAULT_HISTORY: usize = 56;
+/// By default the warm-up sees each slot this often, so that one fault is outvoted, and at least a year of months.
+const WARM_UP_SEASONS: usize = 3;
+const LEAST_DEFAULT_WARM_UP: usize = 12;
+/// It takes two points to have a spread.
+const LEAST_POINTS: i64 = 2;
+/// A detector keeps its history in memory.
 const MAX_POINTS: i64 = 200_000;
 /// Every day of the longest series.
 const MAX_HOLIDAYS: usize = 100_000;
 /// A group may be silent for one part in this many of its history before a second query is needed.
 const SILENCE_ALLOWED: i64 = 16;
 
-/// What to measure: the options from `time_column` to `time_zone`.
-pub struct Subject {
+/// What stands in for an option that is left out.
+struct Defaults {
+    threshold: f64,
+    history: usize,
+    min_rows: usize,
+    merge_gap: usize,
+}
+
+impl Defaults {
+    /// For a reading every five minutes, the history is two weeks and the gap two hours.
+    const FOR_VALUES: Self = Self { threshold: 3.0, history: 4032, min_rows: 30, merge_gap: 24 };
+
+    /// The threshold is that of Iglewicz and Hoaglin (1993). A short season is no reason to learn from few buckets.
+    fn for_buckets(season: Season) -> Self {
+        Self {
+            threshold: 3.5,
+            history: (HISTORY_SEASONS * season.slots).max(LEAST_DEFAULT_HISTORY),
+            min_rows: (WARM_UP_SEASONS * season.slots).max(LEAST_DEFAULT_WARM_UP),
+            merge_gap: 2,
+        }
+    }
+}
+
+/// What to measure.
+pub struct SeriesSubject {
     pub time: Column,
     pub metric: Metric,
     pub value: Option<Column>,
@@ -38,13 +71,13 @@ pub struct Subject {
 
 /// A subject and how to judge it.
 pub struct Watch {
-    pub subject: Subject,
+    pub subject: SeriesSubject,
     pub settings: Settings,
     pub policy: Policy,
     pub merge_gap: u64,
 }
 
-impl Subject {
+impl SeriesSubject {
     pub fn read(source: &Source, arguments: &Arguments) -> Self {
         let time = time_column(source, arguments);
         let metric = Metric::read(arguments);
@@ -60,70 +93,68 @@ impl Subject {
                 .hint(source.usable(metric.role()))
                 .raise();
         }
-        let (width, clock) =
-            (Width::new(arguments.required("bucket")), Clock::of(time.type_id).expect("a time column"));
+        let width = Width::new(arguments.required("bucket"));
+        let clock = Clock::of(time.type_id).expect("a time column");
         if clock == Clock::Date && matches!(width, Width::Microseconds(length) if length % DAY != 0) {
             Report::bad_argument(format!("bucket must be whole days, because \"{}\" is a date", time.name)).raise();
         }
-        let (grouping, direction) = (Grouping::read(source, arguments), arguments.direction());
+        let grouping = Grouping::read(source, arguments);
+        let direction = arguments.direction();
         // Rows cannot be too fresh.
         let direction = if metric == Metric::Freshness { Direction::High } else { direction };
         let calendar =
             Calendar { clock, width, zone: TimeZone::named(arguments.get::<String>("time_zone").as_deref()) };
         Self { time, metric, value, calendar, grouping, direction }
     }
-}
 
-impl Watch {
-    /// Reads the options from `threshold` to `merge_gap`.
-    pub fn read(subject: Subject, arguments: &Arguments) -> Self {
-        let limit = arguments.get("threshold").map(|limit| options::non_negative("threshold", Some(limit)));
-        let history = arguments.get("history").map(|history| point_count("history", history, 2));
-        let season = arguments.choice("season", &SEASONS);
-        let min_rows = arguments.get("min_rows").map(|min_rows| point_count("min_rows", min_rows, 2));
-        let min_spread = options::non_negative("min_spread", arguments.get("min_spread").or(Some(0.0)));
-        let merge_gap = arguments.get("merge_gap").map(|gap| point_count("merge_gap", gap, 0));
-
-        let quantity = subject.metric.quantity();
-        let slot_length = if quantity.is_some() { subject.calendar.width.length() } else { HOUR };
-        let is_even = quantity.is_none() || matches!(subject.calendar.width, Width::Microseconds(_));
+    /// `period` is one of the [`SEASONS`]. Without it, buckets take the longest that `history` has room to learn.
+    fn season(&self, period: Option<Option<i64>>, history: Option<usize>) -> Season {
+        let has_buckets = self.metric != Metric::Value;
+        let slot_length = if has_buckets { self.calendar.width.length() } else { HOUR };
+        let is_even = !has_buckets || matches!(self.calendar.width, Width::Microseconds(_));
         let slots_in = |period: i64| (is_even && period % slot_length == 0).then_some(period / slot_length);
-        let slots = match (season, quantity) {
-            (Some(None), _) => 1,
-            (Some(Some(period)), _) => slots_in(period).filter(|&slots| slots <= MAX_SLOTS).unwrap_or_else(|| {
+        let slots = match period {
+            Some(None) => 1,
+            Some(Some(period)) => slots_in(period).filter(|&slots| slots <= MAX_SLOTS).unwrap_or_else(|| {
                 Report::bad_argument(format!("season must divide into at most {MAX_SLOTS} whole buckets"))
                     .hint("Change bucket, or use season => 'none'.")
                     .raise()
             }),
-            (None, None) => DAY / HOUR,
-            (None, Some(_)) => {
-                let most = history.map_or(MAX_DEFAULT_SLOTS, |history| MAX_DEFAULT_SLOTS.min(history as i64 / 3));
-                [7 * DAY, DAY].into_iter().filter_map(slots_in).find(|&slots| slots <= most).unwrap_or(1)
+            None if has_buckets => {
+                let room = history.map_or(i64::MAX, |history| (history / WARM_UP_SEASONS) as i64);
+                let most = room.min(MAX_DEFAULT_SLOTS);
+                [WEEK, DAY].into_iter().filter_map(slots_in).find(|&slots| slots <= most).unwrap_or(1)
             }
-        } as usize;
-
-        let (usual_limit, usual_history, usual_min_rows, usual_gap) = match quantity {
-            None => (3.0, 4032, 30, 24),
-            Some(_) => (3.5, (8 * slots).max(56), (3 * slots).max(12), 2),
+            None => DAY / HOUR,
         };
-        let history = history.unwrap_or(usual_history.max(min_rows.unwrap_or(0)));
-        let min_rows = min_rows.unwrap_or(usual_min_rows.min(history));
+        Season { slot_length, slots: slots as usize }
+    }
+}
+
+impl Watch {
+    /// Reads the options that a series and a check share.
+    pub fn read(subject: SeriesSubject, arguments: &Arguments) -> Self {
+        let limit = arguments.get("threshold").map(|limit| options::non_negative("threshold", Some(limit)));
+        let history = point_count(arguments, "history", LEAST_POINTS);
+        let period = arguments.choice("season", &SEASONS);
+        let min_rows = point_count(arguments, "min_rows", LEAST_POINTS);
+        let min_spread = floor(arguments, "min_spread");
+        let merge_gap = point_count(arguments, "merge_gap", 0);
+
+        let season = subject.season(period, history);
+        let defaults =
+            if subject.metric == Metric::Value { Defaults::FOR_VALUES } else { Defaults::for_buckets(season) };
+        let history = history.unwrap_or(defaults.history.max(min_rows.unwrap_or(0)));
+        let min_rows = min_rows.unwrap_or(defaults.min_rows.min(history));
         if min_rows > history {
             Report::bad_argument(format!("min_rows is {min_rows}, but history keeps only {history} points")).raise();
         }
-        let threshold = Threshold { limit: limit.unwrap_or(usual_limit), direction: subject.direction };
-        let settings = Settings {
-            threshold,
-            history,
-            season: Season { slot_length, slots },
-            min_rows,
-            min_spread,
-            min_change: 0.0,
-        };
-        Self { subject, settings, policy: Policy::NONE, merge_gap: merge_gap.unwrap_or(usual_gap) as u64 }
+        let threshold = Threshold { limit: limit.unwrap_or(defaults.threshold), direction: subject.direction };
+        let settings = Settings { threshold, history, season, min_rows, min_spread, min_change: 0.0 };
+        Self { subject, settings, policy: Policy::NONE, merge_gap: merge_gap.unwrap_or(defaults.merge_gap) as u64 }
     }
 
-    /// Adds the options from `min_value` to `holidays`.
+    /// Adds the options that only a series has.
     pub fn with_policy(self, arguments: &Arguments) -> Self {
         let min_value = limit(arguments, "min_value").unwrap_or(f64::NEG_INFINITY);
         let max_value = limit(arguments, "max_value").unwrap_or(f64::INFINITY);
@@ -133,7 +164,7 @@ impl Watch {
                 .hint("Swap them, or leave one out.")
                 .raise();
         }
-        let min_change = options::non_negative("min_change", arguments.get("min_change").or(Some(0.0)));
+        let min_change = floor(arguments, "min_change");
         let policy = Policy { min_value, max_value, holidays: holidays(arguments) };
         Self { settings: Settings { min_change, ..self.settings }, policy, ..self }
     }
@@ -153,7 +184,8 @@ impl Watch {
 
     /// The start of the point that lies `count` buckets before one that starts at `instant`.
     pub fn buckets_before(&self, instant: i64, count: i64) -> i64 {
-        let (calendar, length) = (self.subject.calendar, self.subject.calendar.width.length());
+        let calendar = self.subject.calendar;
+        let length = self.subject.calendar.width.length();
         // Aiming at the middle of a bucket allows for uneven ones.
         let slack = if self.subject.metric == Metric::Value { 0 } else { length / 2 };
         self.start_of_point_at(
@@ -208,9 +240,15 @@ fn holidays(arguments: &Arguments) -> Vec<i64> {
     days
 }
 
-fn point_count(name: &str, count: i64, least: i64) -> usize {
+/// An option that is 0 unless it is given.
+fn floor(arguments: &Arguments, name: &str) -> f64 {
+    options::non_negative(name, arguments.get(name).or(Some(0.0)))
+}
+
+fn point_count(arguments: &Arguments, name: &str, least: i64) -> Option<usize> {
+    let count: i64 = arguments.get(name)?;
     if !(least..=MAX_POINTS).contains(&count) {
         Report::bad_argument(format!("{name} must be from {least} to {MAX_POINTS} points, but is {count}")).raise();
     }
-    count as usize
+    Some(count as usize)
 }

@@ -5,6 +5,7 @@ use super::relation::Source;
 use crate::pg::arguments::Arguments;
 use crate::pg::catalog::quote_literal;
 
+/// As many as PostgreSQL allows in an index or a partition key.
 const MAX_COLUMNS: usize = 32;
 /// A function takes at most 100 arguments.
 const FIELDS_PER_CALL: usize = 50;
@@ -42,7 +43,8 @@ impl Grouping {
             return format!("SELECT NULL::pg_catalog.text, {select} FROM {from} {order_by}");
         }
         let key = json_object(self.0.iter().enumerate().map(|(index, column)| (column, spell(index, column))));
-        let (partition, keys) = (self.clause("PARTITION BY", &spell), self.clause("ORDER BY", &spell));
+        let partition = self.clause("PARTITION BY", &spell);
+        let keys = self.clause("ORDER BY", &spell);
         format!(
             "SELECT CASE WHEN pg_catalog.row_number() OVER ({partition} {order_by} ROWS CURRENT ROW)
                               OPERATOR(pg_catalog.=) 1

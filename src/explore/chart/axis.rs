@@ -4,28 +4,57 @@ use chrono::{DateTime, Datelike, NaiveDate, NaiveTime};
 
 use super::{Dimension, Unit, labels};
 
+/// Enough to find the bulk, whatever the number of rows.
 const SAMPLE_SIZE: usize = 4096;
-const DAY: f64 = 86_400.0;
+/// A full sample keeps one value in this many. An odd stride does not fall in step with data that alternates.
+const THINNING: usize = 3;
+/// The bulk leaves out one value in this many at either end.
+const TRIMMED_ONE_IN: usize = 20;
+/// A value up to this many widths of the bulk away from it is still on the scale.
+const NEAR_WIDTHS: f64 = 2.0;
+
+/// Ticks need room between neighbouring floats, so a range is at least this share of its size, and this wide.
+const LEAST_RELATIVE_WIDTH: f64 = 1e-14;
+const LEAST_WIDTH: f64 = 1e-300;
+/// A lone value gets 1 on either side, or this many least widths if it is too large for that to show.
+const LONE_VALUE_WIDTHS: f64 = 100.0;
+/// The largest power of ten in a float8.
+const LARGEST_STEP: f64 = 1e308;
+/// A precise label tells this many places on the axis apart. Far off the scale it has four or five digits.
+const PRECISE_STEPS: usize = 400;
+const FAR_PRECISION: f64 = 1e-4;
+/// About as many as an SVG chart has room to label.
+pub const SVG_TICKS: usize = 8;
+
+const MINUTE: f64 = 60.0;
+const HOUR: f64 = 60.0 * MINUTE;
+const DAY: f64 = 24.0 * HOUR;
+/// The average month.
 const MONTH: f64 = 30.44 * DAY;
+/// The steps that are round on a clock or a calendar.
 const CLOCK_STEPS: [f64; 17] = [
     1.0,
     5.0,
     15.0,
     30.0,
-    60.0,
-    300.0,
-    900.0,
-    1800.0,
-    3600.0,
-    10_800.0,
-    21_600.0,
-    43_200.0,
+    MINUTE,
+    5.0 * MINUTE,
+    15.0 * MINUTE,
+    30.0 * MINUTE,
+    HOUR,
+    3.0 * HOUR,
+    6.0 * HOUR,
+    12.0 * HOUR,
     DAY,
     2.0 * DAY,
     4.0 * DAY,
     7.0 * DAY,
     14.0 * DAY,
 ];
+const MONTH_STEPS: [i32; 4] = [1, 2, 3, 6];
+/// More than all dates span, and few enough to count in months.
+const MOST_YEARS_IN_STEP: f64 = 1e6;
+const MICROSECONDS: f64 = 1e6;
 
 /// A first look at the values, to find where their bulk lies.
 pub struct Survey {
@@ -72,39 +101,39 @@ impl Survey {
         if self.seen.is_multiple_of(self.stride) {
             self.sample.push(x);
             if self.sample.len() == SAMPLE_SIZE {
-                // An odd stride does not fall in step with data that alternates.
-                self.sample = self.sample.iter().copied().step_by(3).collect();
-                self.stride *= 3;
+                self.sample = self.sample.iter().copied().step_by(THINNING).collect();
+                self.stride *= THINNING as u64;
             }
         }
         self.seen += 1;
     }
 
-    /// The middle 90% of the values, and twice that width on either side. `None` if there are no values.
-    pub fn finish(mut self, dimension: Dimension) -> Option<Fences> {
+    /// Finds the bulk of the values, and what is near it. `None` if there are no values.
+    pub fn finish(mut self, dimension: Dimension) -> Option<AxisFitter> {
         let last = self.sample.len().checked_sub(1)?;
         self.sample.sort_by(f64::total_cmp);
-        let trimmed = if last < 2 { 0 } else { (last / 20).max(1) };
+        let trimmed = if last < 2 { 0 } else { (last / TRIMMED_ONE_IN).max(1) };
         let (low, high) = (self.sample[trimmed], self.sample[last - trimmed]);
         let mut width = high - low;
         if width == 0.0 {
             let others = self.sample.iter().chain([&self.extremes.min, &self.extremes.max]).map(|x| (x - low).abs());
             width = others.filter(|&distance| distance > 0.0).reduce(f64::min).unwrap_or(0.0);
         }
-        let limits = Extent { min: (low - 2.0 * width).max(f64::MIN), max: (high + 2.0 * width).min(f64::MAX) };
-        Some(Fences { dimension, limits, within: Extent::EMPTY, beyond: [Extent::EMPTY; 2] })
+        let limits =
+            Extent { min: (low - NEAR_WIDTHS * width).max(f64::MIN), max: (high + NEAR_WIDTHS * width).min(f64::MAX) };
+        Some(AxisFitter { dimension, limits, within: Extent::EMPTY, beyond: [Extent::EMPTY; 2] })
     }
 }
 
 /// A second look, to fit the axis to the values that are near the bulk.
-pub struct Fences {
+pub struct AxisFitter {
     dimension: Dimension,
     limits: Extent,
     within: Extent,
     beyond: [Extent; 2],
 }
 
-impl Fences {
+impl AxisFitter {
     pub fn add(&mut self, x: f64) {
         if self.limits.contains(x) {
             self.within.include(x)
@@ -122,10 +151,9 @@ impl Fences {
 
     pub fn finish(self) -> Axis {
         let Extent { mut min, mut max } = self.within;
-        // Ticks need room between neighbouring floats.
-        let least_width = (min.abs().max(max.abs()) * 1e-14).max(1e-300);
+        let least_width = (min.abs().max(max.abs()) * LEAST_RELATIVE_WIDTH).max(LEAST_WIDTH);
         if max - min < least_width {
-            let padding = if min == max { (least_width * 100.0).max(1.0) } else { least_width };
+            let padding = if min == max { (least_width * LONE_VALUE_WIDTHS).max(1.0) } else { least_width };
             (min, max) = ((min - padding).max(f64::MIN), (max + padding).min(f64::MAX));
         }
         Axis { dimension: self.dimension, range: Extent { min, max }, beyond: self.beyond }
@@ -143,7 +171,11 @@ impl Axis {
     /// From 0 to at least `most` rows, which is enough for every tick to be a whole number.
     pub fn of_counts(most: u64) -> Self {
         let dimension = Dimension { name: "rows".into(), unit: Unit::Number };
-        Self { dimension, range: Extent { min: 0.0, max: most.max(8) as f64 }, beyond: [Extent::EMPTY; 2] }
+        Self {
+            dimension,
+            range: Extent { min: 0.0, max: most.max(SVG_TICKS as u64) as f64 },
+            beyond: [Extent::EMPTY; 2],
+        }
     }
 
     pub fn name(&self) -> String {
@@ -177,12 +209,13 @@ impl Axis {
     }
 
     pub fn precise_label(&self, x: f64) -> String {
-        self.label(x, self.step(400).max((x - self.range.min).abs() * 1e-4))
+        self.label(x, self.step(PRECISE_STEPS).max((x - self.range.min).abs() * FAR_PRECISION))
     }
 
     /// At most `count + 1` round values in the range, with their labels.
     pub fn ticks(&self, count: usize) -> Vec<(f64, String)> {
-        let (rough, mut step) = (self.half_width() / count as f64 * 2.0, self.step(count));
+        let rough = self.half_width() / count as f64 * 2.0;
+        let mut step = self.step(count);
         if matches!(self.dimension.unit, Unit::Date | Unit::TimeOfDay) && rough > 1.0 {
             match (CLOCK_STEPS.into_iter().find(|&step| step >= rough), self.month_ticks(rough)) {
                 (Some(clock_step), _) => step = clock_step,
@@ -204,17 +237,17 @@ impl Axis {
         let pattern = match (self.dimension.unit, step) {
             (Unit::Number | Unit::Seconds, _) => return labels::number(x, step),
             (Unit::Date, DAY..) => "%Y-%m-%d",
-            (Unit::Date, 60.0..) => "%m-%d %H:%M",
-            (_, 60.0..) => "%H:%M",
+            (Unit::Date, MINUTE..) => "%m-%d %H:%M",
+            (_, MINUTE..) => "%H:%M",
             _ => "%H:%M:%S%.f",
         };
-        let moment = DateTime::from_timestamp_micros((x * 1e6).round() as i64).filter(|_| x.is_finite());
+        let moment = DateTime::from_timestamp_micros((x * MICROSECONDS).round() as i64).filter(|_| x.is_finite());
         moment.map_or_else(|| labels::number(x, step), |moment| moment.format(pattern).to_string())
     }
 
     fn month_ticks(&self, rough: f64) -> Option<Vec<(f64, String)>> {
-        let months = [1, 2, 3, 6].into_iter().find(|&months| f64::from(months) * MONTH >= rough);
-        let months = months.unwrap_or(12 * round_up((rough / (12.0 * MONTH)).clamp(1.0, 1e6)) as i32);
+        let months = MONTH_STEPS.into_iter().find(|&months| f64::from(months) * MONTH >= rough);
+        let months = months.unwrap_or(12 * round_up((rough / (12.0 * MONTH)).clamp(1.0, MOST_YEARS_IN_STEP)) as i32);
         let start = DateTime::from_timestamp(self.range.min as i64, 0)?;
         let first = (start.year() * 12 + start.month0() as i32).div_euclid(months) * months;
         let dates = (0..).map(|index| first + index * months);
@@ -233,5 +266,10 @@ impl Axis {
 /// The next of 1, 2, 5, 10, 20, ... and their tenths.
 fn round_up(x: f64) -> f64 {
     let power = 10f64.powf(x.log10().floor());
-    [1.0, 2.0, 5.0, 10.0].map(|factor| factor * power).into_iter().find(|&step| step >= x).unwrap_or(x).min(1e308)
+    [1.0, 2.0, 5.0, 10.0]
+        .map(|factor| factor * power)
+        .into_iter()
+        .find(|&step| step >= x)
+        .unwrap_or(x)
+        .min(LARGEST_STEP)
 }

@@ -5,6 +5,18 @@ use super::labels::{self, TEXT_WIDTH};
 use super::svg::{self, Ink};
 use super::{Dimension, Format, Legend, Points};
 
+/// At most about this many bins: a screen of text, or bars that are a dozen pixels wide.
+const TEXT_BINS: usize = 25;
+const SVG_BINS: usize = 60;
+/// A margin at either end, and the bin in which the range ends.
+const EXTRA_BINS: usize = 3;
+/// The columns of a line that no bar may use: the spaces, the axis, and the rounding up of each of the two bars.
+const LINE_OVERHEAD: usize = 6;
+/// In pixels. However rare, a value stays visible.
+const LEAST_BAR_HEIGHT: i32 = 4;
+/// In steps. It keeps 0.3 out of the bin that ends at 0.3.
+const EDGE_NUDGE: f64 = 1e-9;
+
 pub struct Histogram<'a> {
     points: &'a mut dyn Points,
     legend: Legend,
@@ -28,9 +40,12 @@ impl<'a> Histogram<'a> {
 
     pub fn draw(self, format: Format) -> String {
         let Self { points, legend, dimension } = self;
-        match (Bins::count(points, &legend, dimension, if format == Format::Text { 25 } else { 60 }), format) {
+        match (
+            Bins::count(points, &legend, dimension, if format == Format::Text { TEXT_BINS } else { SVG_BINS }),
+            format,
+        ) {
             (None, _) => legend.nothing_to_draw(format),
-            (Some(bins), Format::Text) => labels::text_chart(&legend, bins.text(&legend)),
+            (Some(bins), Format::Text) => legend.text_chart(bins.text(&legend)),
             (Some(bins), Format::Svg) => svg::document(&legend, |canvas| bins.svg(&legend, canvas)),
         }
     }
@@ -38,20 +53,21 @@ impl<'a> Histogram<'a> {
 
 impl Bins {
     fn count(points: &mut dyn Points, legend: &Legend, dimension: Dimension, most_bins: usize) -> Option<Self> {
-        let (mut survey, mut all_whole) = (Survey::new(), true);
+        let mut survey = Survey::new();
+        let mut all_whole = true;
         points.for_each(&mut |point| {
             survey.add(point.y);
             all_whole &= point.y == point.y.trunc();
         });
-        let mut fences = survey.finish(dimension)?;
-        points.for_each(&mut |point| fences.add(point.y));
-        legend.bounds.into_iter().flatten().for_each(|bound| fences.add_if_near(bound));
-        let axis = fences.finish();
+        let mut fitter = survey.finish(dimension)?;
+        points.for_each(&mut |point| fitter.add(point.y));
+        legend.bounds.into_iter().flatten().for_each(|bound| fitter.add_if_near(bound));
+        let axis = fitter.finish();
 
         // Bins narrower than 1 would comb whole numbers into stripes.
         let step = axis.step(most_bins).max(if all_whole { 1.0 } else { 0.0 });
         let first = multiples(axis.range.min, step);
-        let counts = vec![[0; 2]; ((multiples(axis.range.max, step) - first) as usize).min(2 * most_bins) + 3];
+        let counts = vec![[0; 2]; ((multiples(axis.range.max, step) - first) as usize).min(2 * most_bins) + EXTRA_BINS];
         let mut bins = Self { axis, step, first, counts };
         points.for_each(&mut |point| {
             let bin = bins.of(point.y);
@@ -83,9 +99,9 @@ impl Bins {
             _ if bin == last => self.axis.margin_label(1).map(|label| format!("up to {label}")),
             _ => Some(self.axis.label(self.start(bin), self.step)),
         };
-        let margin = (0..=last).filter_map(label).map(|label| label.len()).max().unwrap_or(0).max(4);
-        let digits = self.tallest().to_string().len().max(4);
-        let longest = TEXT_WIDTH - margin - digits - 6;
+        let margin = (0..=last).filter_map(label).map(|label| label.len()).max().unwrap_or(0).max("from".len());
+        let digits = self.tallest().to_string().len().max("rows".len());
+        let longest = TEXT_WIDTH - margin - digits - LINE_OVERHEAD;
         let bar = |glyph: &str, count: u64| {
             glyph.repeat((count as f64 * longest as f64 / self.tallest() as f64).ceil() as usize)
         };
@@ -117,38 +133,38 @@ impl Bins {
     }
 
     fn svg(mut self, legend: &Legend, canvas: &mut svg::Canvas) {
-        let (last, tallest) = (self.counts.len() - 1, self.tallest());
+        let last = self.counts.len() - 1;
+        let tallest = self.tallest();
         (self.axis.range.min, self.axis.range.max) = (self.start(1), self.start(last));
         let heights = Axis::of_counts(tallest);
-        let frame = canvas.axes(&self.axis, &heights);
+        let area = canvas.axes(&self.axis, &heights);
 
         for (bin, &[ordinary, outliers]) in self.counts.iter().enumerate() {
             let (left, right) = match bin {
                 _ if bin > 0 && bin < last => (
-                    frame.x.along(self.axis.fraction(self.start(bin))),
-                    frame.x.along(self.axis.fraction(self.start(bin + 1))) - 1,
+                    area.x.along(self.axis.fraction(self.start(bin))),
+                    area.x.along(self.axis.fraction(self.start(bin + 1))) - 1,
                 ),
-                _ => frame.x.margin_span(usize::from(bin > 0)),
+                _ => area.x.margin_span(usize::from(bin > 0)),
             };
-            let mut base = frame.y.along(0.0);
+            let mut base = area.y.along(0.0);
             for (count, ink) in
                 [(ordinary, Ink::Ordinary), (outliers, Ink::Outlier)].into_iter().filter(|&(count, _)| count > 0)
             {
-                // However rare, a value stays visible.
-                let height = (frame.y.along(0.0) - frame.y.along(heights.fraction(count as f64))).max(4);
+                let height = (area.y.along(0.0) - area.y.along(heights.fraction(count as f64))).max(LEAST_BAR_HEIGHT);
                 canvas.rectangle((left, base - height), (right, base), ink);
                 base -= height;
             }
         }
         for (bound, _) in legend.bounds(&self.axis).filter(|&(bound, _)| self.axis.range.contains(bound)) {
-            let x = frame.x.along(self.axis.fraction(bound));
-            canvas.dashes((x, frame.y.along(1.0)), (x, frame.y.along(0.0)));
+            let x = area.x.along(self.axis.fraction(bound));
+            canvas.dashes((x, area.y.along(1.0)), (x, area.y.along(0.0)));
         }
         canvas.key(legend.bounds(&self.axis).map(|(_, name)| name), false);
     }
 }
 
-/// How many whole steps fit in `x`. The nudge keeps 0.3 out of the bin that ends at 0.3.
+/// How many whole steps fit in `x`.
 fn multiples(x: f64, step: f64) -> f64 {
-    (x / step + 1e-9).floor()
+    (x / step + EDGE_NUDGE).floor()
 }

@@ -2,10 +2,15 @@
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::Legend;
-
 /// psql adds a character on either side, and the whole must fit 80 columns.
 pub const TEXT_WIDTH: usize = 78;
+/// Beyond these, a number is shorter with an exponent.
+const LARGEST_PLAIN: f64 = 1e10;
+const MOST_PLAIN_PLACES: i32 = 6;
+/// A float8 has 17 digits, one of them before the point.
+const MOST_PLACES: i32 = 16;
+/// Keeps a step that was rounded to just under a power of ten from costing a digit.
+const STEP_NUDGE: f64 = 1.000_001;
 
 /// `x` with enough digits to tell it from a value `step` away.
 pub fn number(x: f64, step: f64) -> String {
@@ -15,11 +20,11 @@ pub fn number(x: f64, step: f64) -> String {
     if x.abs() < step / 2.0 {
         return "0".into();
     }
-    let places = -(step * 1.000_001).log10().floor() as i32;
-    if x.abs() < 1e10 && places <= 6 {
+    let places = -(step * STEP_NUDGE).log10().floor() as i32;
+    if x.abs() < LARGEST_PLAIN && places <= MOST_PLAIN_PLACES {
         return format!("{x:.*}", places.max(0) as usize);
     }
-    let scientific = format!("{x:.*e}", (x.abs().log10().floor() as i32 + places).clamp(1, 16) as usize);
+    let scientific = format!("{x:.*e}", (x.abs().log10().floor() as i32 + places).clamp(1, MOST_PLACES) as usize);
     let (digits, exponent) = scientific.split_once('e').unwrap_or_default();
     format!("{}e{exponent}", digits.trim_end_matches('0').trim_end_matches('.'))
 }
@@ -38,10 +43,4 @@ pub fn fit(text: &str, width: usize) -> String {
         used <= width
     });
     kept.chain("...".chars()).collect()
-}
-
-/// A text chart: its title, its summary and then `body`.
-pub fn text_chart(legend: &Legend, body: impl IntoIterator<Item = String>) -> String {
-    let lines = [legend.title.clone(), legend.summary(), String::new()].into_iter().chain(body);
-    lines.map(|line| fit(line.trim_end(), TEXT_WIDTH)).collect::<Vec<_>>().join("\n")
 }

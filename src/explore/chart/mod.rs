@@ -90,11 +90,17 @@ impl Legend {
         })
     }
 
+    /// A text chart: its title, its summary and then `body`.
+    fn text_chart(&self, body: impl IntoIterator<Item = String>) -> String {
+        let lines = [self.title.clone(), self.summary(), String::new()].into_iter().chain(body);
+        lines.map(|line| labels::fit(line.trim_end(), labels::TEXT_WIDTH)).collect::<Vec<_>>().join("\n")
+    }
+
     /// The chart for when no point has a place on the axes.
     fn nothing_to_draw(&self, format: Format) -> String {
         const MESSAGE: &str = "There are no finite values to draw.";
         match format {
-            Format::Text => labels::text_chart(self, [MESSAGE.into()]),
+            Format::Text => self.text_chart([MESSAGE.into()]),
             Format::Svg => svg::document(self, |canvas| canvas.message(MESSAGE)),
         }
     }

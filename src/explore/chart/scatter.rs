@@ -1,11 +1,18 @@
 //! One column against another.
 
 use super::axis::{Axis, Extent, Survey};
-use super::labels::{self, TEXT_WIDTH};
+use super::labels::TEXT_WIDTH;
 use super::svg::{self, Ink};
 use super::{Dimension, Format, Legend, Points};
 
+/// With its title and key, a chart fits on a small screen.
 const TEXT_ROWS: usize = 18;
+const TEXT_TICKS: usize = 6;
+/// The columns that the y axis takes, as does a margin: a space or a cell, and a line.
+const EDGE_WIDTH: usize = 2;
+/// A cell is drawn as crowded if the fullest has at most this many times its points, and it has at least the second.
+const CROWDED_RATIO: u64 = 3;
+const LEAST_CROWDED: u64 = 5;
 /// An SVG marker is about as wide as one of these cells, so one marker a cell hides nothing.
 const SVG_CELLS: (usize, usize) = (110, 60);
 
@@ -33,7 +40,8 @@ struct Grid {
 
 impl<'a> Scatter<'a> {
     pub fn new(points: &'a mut dyn Points, legend: Legend, x: Dimension, y: Dimension, format: Format) -> Self {
-        let (mut across, mut up) = (Survey::new(), Survey::new());
+        let mut across = Survey::new();
+        let mut up = Survey::new();
         points.for_each(&mut |point| {
             across.add(point.x);
             [point.y, point.band[0], point.band[1]].into_iter().for_each(|y| up.add(y));
@@ -54,7 +62,7 @@ impl<'a> Scatter<'a> {
         let Self { points, legend, axes, format } = self;
         match (axes, format) {
             (None, _) => legend.nothing_to_draw(format),
-            (Some((x, y)), Format::Text) => labels::text_chart(&legend, text(points, &legend, &x, &y)),
+            (Some((x, y)), Format::Text) => legend.text_chart(text(points, &legend, &x, &y)),
             (Some((x, y)), Format::Svg) => svg::document(&legend, |canvas| draw_svg(points, &legend, &x, &y, canvas)),
         }
     }
@@ -85,16 +93,18 @@ impl Grid {
 
 fn text(points: &mut dyn Points, legend: &Legend, x: &Axis, y: &Axis) -> Vec<String> {
     let mut row_labels = vec![None; TEXT_ROWS + 2];
-    for (tick, label) in y.ticks(6) {
+    for (tick, label) in y.ticks(TEXT_TICKS) {
         row_labels[y.cell(tick, TEXT_ROWS)] = Some(label);
     }
-    (row_labels[0], row_labels[TEXT_ROWS + 1]) = (y.margin_label(0), y.margin_label(1));
+    row_labels[0] = y.margin_label(0);
+    row_labels[TEXT_ROWS + 1] = y.margin_label(1);
     let indent = row_labels.iter().flatten().map(String::len).max().unwrap_or(0);
     let sides = [x.margin_label(0), x.margin_label(1)];
-    let [left, right] = [0, 1].map(|side| if sides[side].is_some() { 2 } else { 0 });
-    let columns = TEXT_WIDTH - indent - 2 - left - right;
+    let [left, right] = [0, 1].map(|side| if sides[side].is_some() { EDGE_WIDTH } else { 0 });
+    let columns = TEXT_WIDTH - indent - EDGE_WIDTH - left - right;
     let grid = Grid::count(points, x, y, (columns, TEXT_ROWS));
-    let crowded = (grid.cells.iter().flatten().map(|[ordinary, _]| ordinary.count).max().unwrap_or(0) / 3).max(5);
+    let fullest = grid.cells.iter().flatten().map(|[ordinary, _]| ordinary.count).max().unwrap_or(0);
+    let crowded = (fullest / CROWDED_RATIO).max(LEAST_CROWDED);
 
     let is_on_row = |value: f64, row: usize| y.range.contains(value) && y.cell(value, TEXT_ROWS) == row;
     let glyph = |row: usize, column: usize| match grid.cells[row][column].map(|cluster| cluster.count) {
@@ -135,9 +145,10 @@ fn text(points: &mut dyn Points, legend: &Legend, x: &Axis, y: &Axis) -> Vec<Str
     }
 
     let (mut rule, mut tick_labels) = (vec!['-'; left + columns + right], String::new());
-    for (tick, label) in x.ticks(6) {
+    for (tick, label) in x.ticks(TEXT_TICKS) {
         let column = left + x.cell(tick, columns) - 1;
-        let start = (indent + 2 + column).saturating_sub(label.len() / 2).min(TEXT_WIDTH.saturating_sub(label.len()));
+        let start =
+            (indent + EDGE_WIDTH + column).saturating_sub(label.len() / 2).min(TEXT_WIDTH.saturating_sub(label.len()));
         if tick_labels.is_empty() || start > tick_labels.len() {
             rule[column] = '+';
             tick_labels = format!("{tick_labels:start$}{label}");
@@ -168,9 +179,10 @@ fn text(points: &mut dyn Points, legend: &Legend, x: &Axis, y: &Axis) -> Vec<Str
 }
 
 fn draw_svg(points: &mut dyn Points, legend: &Legend, x: &Axis, y: &Axis, canvas: &mut svg::Canvas) {
-    let (grid, frame) = (Grid::count(points, x, y, SVG_CELLS), canvas.axes(x, y));
-    let edge = |column: usize| frame.x.along(column as f64 / SVG_CELLS.0 as f64);
-    let height = |value: f64| frame.y.along(y.fraction(value).clamp(0.0, 1.0));
+    let grid = Grid::count(points, x, y, SVG_CELLS);
+    let area = canvas.axes(x, y);
+    let edge = |column: usize| area.x.along(column as f64 / SVG_CELLS.0 as f64);
+    let height = |value: f64| area.y.along(y.fraction(value).clamp(0.0, 1.0));
     let banded = (1..=SVG_CELLS.0).filter(|&column| !grid.band[column].is_empty());
     let outline = |column: usize, end: f64| ((edge(column - 1) + edge(column)) / 2, height(end));
     let tops = banded.clone().map(|column| outline(column, grid.band[column].max));
@@ -181,7 +193,7 @@ fn draw_svg(points: &mut dyn Points, legend: &Legend, x: &Axis, y: &Axis, canvas
     }
     for (kind, ink) in [Ink::Ordinary, Ink::Outlier].into_iter().enumerate() {
         for cluster in grid.cells.iter().flatten().map(|cell| cell[kind]).filter(|cluster| cluster.count > 0) {
-            canvas.marker((frame.x.place(x, cluster.first.0), frame.y.place(y, cluster.first.1)), ink, cluster.count);
+            canvas.marker((area.x.place(x, cluster.first.0), area.y.place(y, cluster.first.1)), ink, cluster.count);
         }
     }
     canvas.key(legend.bounds(y).map(|(_, name)| name), grid.has_band());

@@ -60,7 +60,8 @@ pub fn accept(call: &Call) {
 
 /// A line for each open incident of one check or of all, and one more if there are over `most`.
 pub fn open_incidents(tables: &Tables, check: Option<&str>, most: i64) -> Vec<String> {
-    let (mut lines, mut count) = (Vec::new(), 0);
+    let mut lines = Vec::new();
+    let mut count = 0;
     tables.query(OPEN, &parameters![check, most], |row| {
         let id: i64 = row.or_default(1);
         let name: String = row.or_default(2);

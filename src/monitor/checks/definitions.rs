@@ -1,11 +1,12 @@
 //! Adding, replacing, loading and dropping checks.
 
+use super::options;
 use super::review::Review;
 use super::tables::Tables;
 use crate::monitor::calendar::before;
 use crate::monitor::extract::Extract;
 use crate::monitor::walk;
-use crate::monitor::watch::{Subject, Watch};
+use crate::monitor::watch::{SeriesSubject, Watch};
 use crate::pg::arguments::Arguments;
 use crate::pg::call::Call;
 use crate::pg::error::{Code, Report};
@@ -14,24 +15,8 @@ use crate::pg::time::Timestamptz;
 use crate::pg::{settings, statement, trust};
 use crate::source::Source;
 
+/// A name goes into each notification, whose size PostgreSQL limits.
 const MAX_NAME_BYTES: usize = 200;
-
-/// A replacement that measures something else starts afresh, as does one that was run with a time in the future.
-/// The old incidents stay, but say nothing about the new series.
-const SAVE: &str = "
-    INSERT INTO @.zscore_checks AS c (name, source, time_column, metric, value_column, bucket, group_by, direction,
-                                      time_zone, threshold, history, season, min_rows, min_spread, merge_gap, delay)
-    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, lower(btrim($12)), $13, $14, $15, $16)
-    ON CONFLICT (name) DO UPDATE
-    SET (source, time_column, metric, value_column, bucket, group_by, direction, time_zone,
-         threshold, history, season, min_rows, min_spread, merge_gap, delay)
-        = ($2, $3, $4, $5, $6, $7, $8, $9, $10, $11, excluded.season, $13, $14, $15, $16),
-        (revision, watched_from, judged_until) = (
-            SELECT c.revision + (NOT carries_on)::int, CASE WHEN carries_on THEN c.watched_from END,
-                   CASE WHEN carries_on THEN c.judged_until END
-            FROM (SELECT (c.source, c.time_column, c.metric, c.value_column, c.bucket, c.group_by, c.time_zone)
-                         IS NOT DISTINCT FROM ($2, $3, $4, $5, $6, $7, $9)
-                         AND (c.judged_until > clock_timestamp()) IS NOT TRUE) AS s(carries_on))";
 
 const CLOSE_SUPERSEDED: &str = "
     UPDATE @.zscore_incidents i SET state = CASE state WHEN 'open' THEN 'closed' ELSE state END, is_ongoing = false
@@ -57,23 +42,8 @@ pub fn add_check(call: &Call) {
         let mut review = Review::new(&check.watch, check.until, None, None);
         check.walk(call, &mut review);
 
-        let subject = &check.watch.subject;
-        let mut parameters = parameters![
-            &name,
-            &check.source.quoted,
-            &subject.time.name,
-            subject.metric.name(),
-            subject.value.as_ref().map(|column| &column.name),
-            arguments.field("bucket"),
-            subject.grouping.0.iter().map(|column| column.name.clone()).collect::<Vec<_>>(),
-            subject.direction.name(),
-            subject.calendar.zone.name(),
-        ];
-        for option in ["threshold", "history", "season", "min_rows", "min_spread", "merge_gap", "delay"] {
-            parameters.bind(arguments.field(option));
-        }
-        tables.execute(SAVE, &parameters);
-        tables.execute(CLOSE_SUPERSEDED, &parameters);
+        options::save(tables, &name, options::of(&check.source, &check.watch, &arguments));
+        tables.execute(CLOSE_SUPERSEDED, &parameters![&name]);
     });
 }
 
@@ -97,7 +67,7 @@ pub struct Check {
 impl Check {
     /// `arguments` are those of `zscore_add_check`, or a row of `zscore_checks`.
     pub fn read(source: Source, arguments: &Arguments, as_of: i64) -> Self {
-        let watch = Watch::read(Subject::read(&source, arguments), arguments);
+        let watch = Watch::read(SeriesSubject::read(&source, arguments), arguments);
         let until = watch.start_of_point_at(before(as_of, "delay", arguments.required("delay")));
         Self { source, watch, until }
     }

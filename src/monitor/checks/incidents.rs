@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::format::stored_instant;
 use super::tables::Tables;
-use crate::monitor::walk::Point;
+use crate::monitor::walk::JudgedPoint;
 use crate::pg::options;
 use crate::pg::query::{Parameters, parameters};
 use crate::pg::time::Timestamptz;
@@ -46,12 +46,12 @@ pub struct Recorded {
 /// A run of flagged points.
 #[derive(Clone, Copy)]
 pub struct Episode {
-    pub first: Point,
+    pub first: JudgedPoint,
     pub last: i64,
     pub is_ongoing: bool,
 }
 
-pub enum Change {
+pub enum IncidentChange {
     New(String, Episode),
     Update(Recorded, Episode),
     /// Its older points stand, but the metric is back to normal.
@@ -90,23 +90,23 @@ impl IncidentLog<'_> {
     }
 
     /// Returns whether the change announced an incident. A first point before `rejudge_from` stays as it was recorded.
-    pub fn apply(&self, change: &Change, rejudge_from: i64) -> bool {
+    pub fn apply(&self, change: &IncidentChange, rejudge_from: i64) -> bool {
         let mut announced = None;
         match change {
-            Change::New(key, episode) => {
+            IncidentChange::New(key, episode) => {
                 let mut parameters = episode.parameters();
                 parameters.bind(self.check);
                 parameters.bind(self.revision);
                 parameters.bind(key);
                 self.tables.query(INSERT, &parameters, |row| announced = row.get(0));
             }
-            Change::Update(incident, episode) => {
+            IncidentChange::Update(incident, episode) => {
                 let restates = if incident.start >= rejudge_from { RESTATE } else { "" };
                 self.update(&format!("{EXTEND}{restates}"), incident, episode.parameters());
                 announced = incident.is_retracted.then_some(incident.id);
             }
-            Change::End(incident) => self.update(EXTEND, incident, extent(false, incident.last)),
-            Change::Retract(incident) => self.update(RETRACT, incident, Parameters::default()),
+            IncidentChange::End(incident) => self.update(EXTEND, incident, extent(false, incident.last)),
+            IncidentChange::Retract(incident) => self.update(RETRACT, incident, Parameters::default()),
         }
         announced.inspect(|&id| self.notify(id)).is_some()
     }
@@ -129,7 +129,7 @@ fn extent<'a>(is_ongoing: bool, last: i64) -> Parameters<'a> {
 impl Episode {
     /// `$1` to `$9` of the statements above.
     fn parameters<'a>(&self) -> Parameters<'a> {
-        let Point { time, value, verdict, .. } = self.first;
+        let JudgedPoint { time, value, verdict, .. } = self.first;
         let mut parameters = extent(self.is_ongoing, self.last);
         parameters.bind(Timestamptz(time));
         for number in [value].into_iter().chain(verdict.band()).chain([verdict.score]) {

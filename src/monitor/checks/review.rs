@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::incidents::{Change, Episode, IncidentLog, Recorded};
-use crate::monitor::detect::{Incidents, Lesson, Status};
+use super::incidents::{Episode, IncidentChange, IncidentLog, Recorded};
+use crate::monitor::detect::{Feedback, Incidents, Status};
 use crate::monitor::metric::Metric;
-use crate::monitor::walk::{Listener, Point};
+use crate::monitor::walk::{JudgedPoint, Listener};
 use crate::monitor::watch::Watch;
 use crate::pg::error::{Code, Report};
 
@@ -13,10 +13,11 @@ use crate::pg::error::{Code, Report};
 const REJUDGED_BUCKETS: i64 = 3;
 /// How far back the incidents of a metric without buckets are looked for, in its `bucket` option.
 const VALUE_LOOKBACK: i64 = 90;
+/// A run holds its changes on Rust's own heap, which must stay small.
 const MAX_CHANGES: usize = 100_000;
 
 /// The group being read.
-struct Group {
+struct GroupReview {
     key: String,
     recorded: Vec<Recorded>,
     numbering: Incidents,
@@ -35,8 +36,8 @@ pub struct Review<'a> {
     /// An episode that ended before here is not recorded.
     pub record_from: i64,
     recorded: HashMap<String, Vec<Recorded>>,
-    group: Option<Group>,
-    changes: Vec<Change>,
+    group: Option<GroupReview>,
+    changes: Vec<IncidentChange>,
     pub has_seen_rows: bool,
     pub new_points: i64,
 }
@@ -47,16 +48,15 @@ impl<'a> Review<'a> {
         let new_from = judged_until.unwrap_or_else(|| watch.buckets_before(until, 1));
         let rejudge_from = watch.buckets_before(new_from, REJUDGED_BUCKETS);
         let record_from = watched_from.unwrap_or(new_from).max(rejudge_from);
-        let (recorded, changes) = Default::default();
         Self {
             watch,
             until,
             new_from,
             rejudge_from,
             record_from,
-            recorded,
+            recorded: HashMap::new(),
             group: None,
-            changes,
+            changes: Vec::new(),
             has_seen_rows: false,
             new_points: 0,
         }
@@ -70,9 +70,11 @@ impl<'a> Review<'a> {
     /// that has died is not lost from sight.
     pub fn since(&self) -> i64 {
         let calendar = &self.watch.subject.calendar;
+        // Rounding down to the start of a bucket, which may be a long one, must not pass the limit.
         let earliest = calendar.earliest(self.until) + 2 * calendar.width.length();
         let incidents = self.recorded.values().flatten();
-        let ongoing = incidents.filter(|incident| incident.is_ongoing && self.lesson_of(incident) == Lesson::Ignore);
+        let ongoing =
+            incidents.filter(|incident| incident.is_ongoing && self.feedback_on(incident) == Feedback::Ignore);
         ongoing.map(|incident| incident.start.max(earliest)).fold(self.rejudge_from, i64::min)
     }
 
@@ -93,17 +95,19 @@ impl<'a> Review<'a> {
     }
 
     /// Accepting an incident that had already ended says nothing about the level since.
-    fn lesson_of(&self, incident: &Recorded) -> Lesson {
+    fn feedback_on(&self, incident: &Recorded) -> Feedback {
         match incident {
-            _ if !self.is_bucketed() => Lesson::None,
-            Recorded { is_accepted: true, is_ongoing: true, .. } => Lesson::Accept,
-            Recorded { is_retracted: false, .. } if incident.start < self.rejudge_from => Lesson::Ignore,
-            _ => Lesson::None,
+            _ if !self.is_bucketed() => Feedback::None,
+            Recorded { is_accepted: true, is_ongoing: true, .. } => Feedback::Accept,
+            Recorded { is_retracted: false, .. } if incident.start < self.rejudge_from => Feedback::Ignore,
+            _ => Feedback::None,
         }
     }
 
     pub fn finish_group(&mut self) {
-        let Some(Group { key, recorded, mut episodes, normal_since_flag, .. }) = self.group.take() else { return };
+        let Some(GroupReview { key, recorded, mut episodes, normal_since_flag, .. }) = self.group.take() else {
+            return;
+        };
         if let Some(last) = episodes.last_mut() {
             // A raw value is flagged only while it sets records, so one quiet point proves little.
             last.is_ongoing = normal_since_flag <= if self.is_bucketed() { 0 } else { self.watch.merge_gap };
@@ -122,19 +126,18 @@ impl<'a> Review<'a> {
             // When late rows join two incidents, the later one carries on.
             let is_joined = |episode: &Episode| recorded[index + 1..].iter().any(|later| overlaps(later, episode));
             self.changes.extend(match found {
-                Some(episode) if is_joined(&episode) => incident.is_ongoing.then_some(Change::End(*incident)),
-                Some(episode) => {
-                    (is_unsettled || episode.last >= self.rejudge_from).then_some(Change::Update(*incident, episode))
-                }
+                Some(episode) if is_joined(&episode) => incident.is_ongoing.then_some(IncidentChange::End(*incident)),
+                Some(episode) => (is_unsettled || episode.last >= self.rejudge_from)
+                    .then_some(IncidentChange::Update(*incident, episode)),
                 None if incident.is_retracted || !is_unsettled => None,
-                None if incident.start >= self.rejudge_from => Some(Change::Retract(*incident)),
-                None => Some(Change::End(*incident)),
+                None if incident.start >= self.rejudge_from => Some(IncidentChange::Retract(*incident)),
+                None => Some(IncidentChange::End(*incident)),
             });
         }
         episodes.retain(|episode| {
             episode.last >= self.record_from && !recorded.iter().any(|incident| overlaps(incident, episode))
         });
-        self.changes.extend(episodes.into_iter().map(|episode| Change::New(key.clone(), episode)));
+        self.changes.extend(episodes.into_iter().map(|episode| IncidentChange::New(key.clone(), episode)));
         check_count(self.changes.len());
     }
 
@@ -149,7 +152,7 @@ impl Listener for Review<'_> {
         self.finish_group();
         self.has_seen_rows = true;
         let recorded = self.recorded.remove(key).unwrap_or_default();
-        self.group = Some(Group {
+        self.group = Some(GroupReview {
             key: key.into(),
             recorded,
             numbering,
@@ -159,7 +162,7 @@ impl Listener for Review<'_> {
         });
     }
 
-    fn point(&mut self, point: Point) {
+    fn point(&mut self, point: JudgedPoint) {
         let Some(group) = &mut self.group else { return };
         self.new_points += i64::from(point.time >= self.new_from);
         group.normal_since_flag += u64::from(point.verdict.status == Status::Ok);
@@ -173,14 +176,14 @@ impl Listener for Review<'_> {
         check_count(group.episodes.len());
     }
 
-    fn lesson(&self, time: i64) -> Lesson {
+    fn feedback(&self, time: i64) -> Feedback {
         let mut incidents = self.group.iter().flat_map(|group| &group.recorded);
         match incidents
             .find(|incident| (incident.start..=incident.last).contains(&time))
-            .map(|incident| self.lesson_of(incident))
+            .map(|incident| self.feedback_on(incident))
         {
-            Some(Lesson::Ignore) if time >= self.rejudge_from => Lesson::None,
-            lesson => lesson.unwrap_or(Lesson::None),
+            Some(Feedback::Ignore) if time >= self.rejudge_from => Feedback::None,
+            feedback => feedback.unwrap_or(Feedback::None),
         }
     }
 }

@@ -19,6 +19,7 @@ use crate::pg::time::Timestamptz;
 use crate::pg::{subtransaction, text};
 use crate::source::Source;
 
+/// The names are copied to Rust's own heap, which must stay small.
 const MAX_NAMES: usize = 10_000;
 
 const LOG: &str = "
@@ -27,7 +28,7 @@ const LOG: &str = "
     VALUES ($1, $2, $3, $4, $5, $6)";
 
 #[derive(Default)]
-struct Outcome {
+struct RunOutcome {
     points: i64,
     new_incidents: i64,
     remark: Option<String>,
@@ -52,20 +53,20 @@ fn run_and_log(call: &Call, tables: &Tables, name: &str, as_of: i64, result: &mu
     let (status, outcome) = match subtransaction::attempt(|| run(call, tables, name, as_of)) {
         Ok(outcome) => match alerts::open_incidents(tables, Some(name), 1).join(", ") {
             open if open.is_empty() => ("ok", outcome),
-            open => ("alert", Outcome { remark: Some(open), ..outcome }),
+            open => ("alert", RunOutcome { remark: Some(open), ..outcome }),
         },
         Err(error) => {
             Report::new(Code::ERRCODE_WARNING, format!("check \"{name}\" failed: {error}")).warning();
-            ("error", Outcome { remark: Some(error), ..Outcome::default() })
+            ("error", RunOutcome { remark: Some(error), ..RunOutcome::default() })
         }
     };
-    let Outcome { points, new_incidents, remark } = outcome;
+    let RunOutcome { points, new_incidents, remark } = outcome;
     let message = remark.as_deref().map(text::readable);
     tables.execute(LOG, &parameters![name, Timestamptz(as_of), status, points, new_incidents, message.as_ref()]);
     result.push([&name, &status, &points, &new_incidents, &message]);
 }
 
-fn run(call: &Call, tables: &Tables, name: &str, as_of: i64) -> Outcome {
+fn run(call: &Call, tables: &Tables, name: &str, as_of: i64) -> RunOutcome {
     let memory = OwnedMemory::new(call.result_memory(), c"zscore saved check");
     let mut saved = None;
     let sql = "SELECT judged_until > clock_timestamp() AS is_ahead_of_time, * FROM @.zscore_checks WHERE name = $1";
@@ -87,7 +88,7 @@ fn run(call: &Call, tables: &Tables, name: &str, as_of: i64) -> Outcome {
                 .hint("Add the check again to start afresh.")
                 .raise();
         }
-        return Outcome { remark: Some(remark), ..Outcome::default() };
+        return RunOutcome { remark: Some(remark), ..RunOutcome::default() };
     }
 
     let mut review = Review::new(&check.watch, check.until, watched_from, judged_until);
@@ -99,12 +100,12 @@ fn run(call: &Call, tables: &Tables, name: &str, as_of: i64) -> Outcome {
             Report::new(Code::ERRCODE_NO_DATA_FOUND, "the source has no rows in the history that the check reads")
                 .raise();
         }
-        return Outcome { remark: Some("no rows to judge yet".into()), ..Outcome::default() };
+        return RunOutcome { remark: Some("no rows to judge yet".into()), ..RunOutcome::default() };
     }
     let new_incidents = review.record(&log);
     let parameters =
         parameters![name, Timestamptz(watched_from.unwrap_or(review.record_from)), Timestamptz(check.until)];
     tables.execute("UPDATE @.zscore_checks SET watched_from = $2, judged_until = $3 WHERE name = $1", &parameters);
     let remark = (new_incidents > 0).then(|| "the new incidents are already over".into());
-    Outcome { points: review.new_points, new_incidents, remark }
+    RunOutcome { points: review.new_points, new_incidents, remark }
 }

@@ -34,7 +34,8 @@ pub fn init(call: &Call) {
             .hint("Set search_path, or pass a schema.")
             .raise()
     };
-    let (mut schema, mut path) = (String::new(), String::new());
+    let mut schema = String::new();
+    let mut path = String::new();
     parameters![given].look_up(SCHEMA, |row| (schema, path) = (row.or_default(0), row.or_default(1)));
     if Tables::among(&path).is_none() {
         Tables { schema }.execute(DEFINITION, &Parameters::default());

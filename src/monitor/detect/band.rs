@@ -47,7 +47,7 @@ impl Transform {
 
 /// How values on one side of the expected one are scored.
 #[derive(Clone, Copy)]
-pub struct Side {
+pub struct BandSide {
     /// Values from the expected one up to here score 0.
     pub start: f64,
     /// On the transformed scale.
@@ -56,7 +56,7 @@ pub struct Side {
     pub growth: f64,
 }
 
-impl Side {
+impl BandSide {
     /// How many spreads a distance is.
     #[inline]
     fn spreads_in(self, distance: f64) -> f64 {
@@ -76,12 +76,12 @@ pub struct Band {
     pub expected: f64,
     pub transform: Transform,
     /// Below and above.
-    pub sides: [Side; 2],
+    pub sides: [BandSide; 2],
 }
 
 impl Band {
     pub fn linear(expected: f64, spreads: [f64; 2]) -> Self {
-        let sides = spreads.map(|spread| Side { start: expected, spread, growth: 0.0 });
+        let sides = spreads.map(|spread| BandSide { start: expected, spread, growth: 0.0 });
         Self { expected, transform: Transform::Linear, sides }
     }
 
@@ -100,7 +100,7 @@ impl Band {
         let side = self.sides[usize::from(is_high)];
         // Halves keep the difference of any two floats finite.
         let distance = |a: f64, b: f64| (a / 2.0 - b / 2.0).abs();
-        let halved = Side { spread: side.spread / 2.0, ..side };
+        let halved = BandSide { spread: side.spread / 2.0, ..side };
         let size = halved.spreads_in(distance(self.transform.apply(value), self.transform.apply(side.start)));
         let size = size.min(distance(value, self.expected) / (self.least_spread(settings) / 2.0));
         if is_high { size } else { 0.0 - size }
@@ -110,7 +110,7 @@ impl Band {
     pub fn expectation(&self, settings: &Settings) -> Expectation {
         let limit = settings.threshold.limit;
         let least = limit * self.least_spread(settings);
-        let end = |side: Side, sign: f64| {
+        let end = |side: BandSide, sign: f64| {
             self.transform.undo(self.transform.apply(side.start) + sign * side.distance_of(limit))
         };
         Expectation {

@@ -128,7 +128,8 @@ impl<H: Host> Fences<H> {
     /// True once or twice in a stretch: when the clock passes a multiple of the largest power of two within the
     /// stretch's duration. Counting points instead would make the samples depend on where the reading began.
     fn is_time_to_sample(&self) -> bool {
-        let (now, before) = (self.back(1).0, self.back(2).0);
+        let now = self.back(1).0;
+        let before = self.back(2).0;
         let duration = now.abs_diff(self.back(STRETCH).0);
         duration.checked_ilog2().is_none_or(|bits| now >> bits != before >> bits)
     }

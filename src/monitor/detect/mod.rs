@@ -13,9 +13,9 @@ mod season;
 mod steps;
 mod trailing;
 
-pub use buckets::{Bucket, BucketDetector, Lesson, Quantity};
+pub use buckets::{Bucket, BucketDetector, Feedback, Quantity};
 pub use points::PointDetector;
-pub use season::{FIRST_MONDAY, Season};
+pub use season::{EPOCH_DAY, FIRST_MONDAY, Season};
 
 use crate::stats::Threshold;
 

@@ -1,7 +1,10 @@
 //! The times of day or week that are told apart. Times are local, in microseconds from 2000-01-01.
 
-pub const HOUR: i64 = 3_600_000_000;
+pub const SECOND: i64 = 1_000_000;
+pub const HOUR: i64 = 3600 * SECOND;
 pub const DAY: i64 = 24 * HOUR;
+/// 2000-01-01, as chrono counts days.
+pub const EPOCH_DAY: i64 = 730_120;
 /// Weeks start on Monday, 2000-01-03.
 pub const FIRST_MONDAY: i64 = 2 * DAY;
 

@@ -30,7 +30,7 @@ pub struct Filled {
 }
 
 /// Which buckets one query reads, by their numbers.
-struct Plan {
+struct ReadPlan {
     /// `None` is no bound.
     start: Option<i64>,
     /// Those whose verdicts matter.
@@ -41,7 +41,7 @@ struct Plan {
 }
 
 /// What is known of a group from its buckets so far.
-struct Group {
+struct GroupSpan {
     key: String,
     /// Its last bucket from the horizon up to the first wanted one, and its first bucket after that.
     last_before: Option<i64>,
@@ -49,7 +49,7 @@ struct Group {
 }
 
 /// The result of one query.
-struct Pass<'m> {
+struct ReadResult<'m> {
     recording: Recording<'m, Filled>,
     points: i64,
     /// The earliest bucket that a group needs, if any has rows up to the first wanted bucket.
@@ -61,13 +61,13 @@ impl Extract<'_> {
     pub fn buckets(&self, memory: Memory, end: i64, visit: impl FnMut(&str, &mut dyn Iterator<Item = Filled>)) {
         let pass = match self.since {
             Some(since) => self.read_recent(memory, since, end),
-            None => self.read(memory, &Plan { start: None, wanted: i64::MIN..end, horizon: i64::MIN }),
+            None => self.read(memory, &ReadPlan { start: None, wanted: i64::MIN..end, horizon: i64::MIN }),
         };
         pass.recording.play(|filled| filled.number, visit);
     }
 
     /// One query is enough unless a group has been silent for long, as its history lies before its last rows.
-    fn read_recent<'m>(&self, memory: Memory<'m>, since: i64, end: i64) -> Pass<'m> {
+    fn read_recent<'m>(&self, memory: Memory<'m>, since: i64, end: i64) -> ReadResult<'m> {
         let mut calendar = self.watch.subject.calendar;
         let first_wanted = calendar.number_at(since);
         // Only what was asked for can be too far back, not the history that is added to it.
@@ -75,7 +75,7 @@ impl Extract<'_> {
         let mut horizon = self.watch.horizon(first_wanted).max(floor);
         let mut start = horizon;
         loop {
-            let pass = self.read(memory, &Plan { start: Some(start), wanted: first_wanted..end, horizon });
+            let pass = self.read(memory, &ReadPlan { start: Some(start), wanted: first_wanted..end, horizon });
             let reach = pass.needed.unwrap_or(floor).max(floor);
             let Some(older) = self.last_filled(reach..start) else { return pass };
             if pass.needed.is_some() {
@@ -105,16 +105,16 @@ impl Extract<'_> {
         newest.map(|AnyTime(time)| calendar.number_of_stored(time))
     }
 
-    fn read<'m>(&self, memory: Memory<'m>, plan: &Plan) -> Pass<'m> {
+    fn read<'m>(&self, memory: Memory<'m>, plan: &ReadPlan) -> ReadResult<'m> {
         let mut calendar = self.watch.subject.calendar;
         let mut parameters = Parameters::default();
         let sql = self.bucket_query(plan.start.map(|start| calendar.start(start)), &mut parameters);
-        let mut pass = Pass { recording: Recording::new(memory), points: 0, needed: None };
-        let mut current: Option<Group> = None;
+        let mut pass = ReadResult { recording: Recording::new(memory), points: 0, needed: None };
+        let mut current: Option<GroupSpan> = None;
         self.source.read(&sql, &parameters, |row| {
             let Some(number) = row.get::<i64>(1).filter(|&number| number < plan.wanted.end) else { return };
             if let Some(key) = group_key(row, current.is_none())
-                && let Some(finished) = current.replace(Group { key, last_before: None, first_after: None })
+                && let Some(finished) = current.replace(GroupSpan { key, last_before: None, first_after: None })
             {
                 self.end_group(&finished, plan, &mut pass);
             }
@@ -132,7 +132,7 @@ impl Extract<'_> {
         pass
     }
 
-    fn end_group(&self, group: &Group, plan: &Plan, pass: &mut Pass) {
+    fn end_group(&self, group: &GroupSpan, plan: &ReadPlan, pass: &mut ReadResult) {
         let needed = group.last_before.map(|last| self.watch.settings.first_bucket_needed(last));
         let first_returned = match needed {
             Some(_) => plan.wanted.start,

@@ -23,7 +23,8 @@ pub struct Extract<'a> {
 impl Extract<'_> {
     /// A condition on the bare time column, which an index can serve. It leaves out NULL times.
     fn between(&self, from: Option<i64>, to: i64, parameters: &mut Parameters) -> String {
-        let (time, mut calendar) = (self.watch.subject.time.quoted(), self.watch.subject.calendar);
+        let time = self.watch.subject.time.quoted();
+        let mut calendar = self.watch.subject.calendar;
         let mut bound = |operator: &str, instant: i64| {
             let value = match calendar.clock {
                 Clock::Instant => parameters.bind(Timestamptz(instant)),

@@ -11,7 +11,7 @@ use crate::spill::tape::{Readers, Tape, TapeReader};
 /// It is followed by the group's key.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Header {
+struct GroupHeader {
     items: u64,
     key_bytes: u64,
     needed_from: i64,
@@ -44,8 +44,8 @@ impl<'m, Item: Pod> Recording<'m, Item> {
     /// The items since the last group are this one's. Those that lie before `needed_from` are not played back.
     pub fn end_group(&mut self, key: &str, needed_from: i64) {
         let items = std::mem::take(&mut self.items_in_group);
-        self.groups.push(Header { items, key_bytes: key.len() as u64, needed_from });
-        let mut words = vec![0; key.len().div_ceil(8)];
+        self.groups.push(GroupHeader { items, key_bytes: key.len() as u64, needed_from });
+        let mut words = vec![0; key.len().div_ceil(size_of::<u64>())];
         cast_slice_mut(&mut words)[..key.len()].copy_from_slice(key.as_bytes());
         self.groups.extend(&words);
     }
@@ -55,9 +55,9 @@ impl<'m, Item: Pod> Recording<'m, Item> {
         let mut group_reader = TapeReader::new(self.memory);
         let mut item_reader = TapeReader::new(self.memory);
         while !group_reader.is_at_end(&self.groups) {
-            let header: Header = group_reader.read(&self.groups);
+            let header: GroupHeader = group_reader.read(&self.groups);
             let length = header.key_bytes as usize;
-            let key = &cast_slice(group_reader.take(&self.groups, length.div_ceil(8)))[..length];
+            let key = &cast_slice(group_reader.take(&self.groups, length.div_ceil(size_of::<u64>())))[..length];
             let items = (0..header.items).map(|_| item_reader.read(&self.items));
             let mut needed = items.skip_while(|item| position(item) < header.needed_from).peekable();
             if needed.peek().is_some() {

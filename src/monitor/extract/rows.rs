@@ -11,6 +11,10 @@ use crate::stats::Value;
 
 /// How many times as many earlier rows are read when a group turns out to have too few.
 const GROWTH: i64 = 8;
+/// The first read allows for one missing value to this many,
+const MISSING_ONE_IN: i64 = 4;
+/// or for a group that is this many times quieter than the average.
+const QUIETEST_GROUP_RATIO: i64 = 2;
 
 /// A row of the source.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -23,7 +27,7 @@ pub struct Reading {
 }
 
 /// How much history a group has in the rows so far.
-struct Group {
+struct GroupHistory {
     key: String,
     learned: usize,
     has_reached_since: bool,
@@ -56,12 +60,12 @@ impl Extract<'_> {
         }
     }
 
-    /// Enough if few values are missing, and no group is less than half as busy as the average.
+    /// Enough if few values are missing, and no group is much quieter than the others.
     fn estimate_earlier_rows(&self, since: i64) -> i64 {
         let grouping = &self.watch.subject.grouping;
         let reach = self.watch.settings.point_reach() as i64;
         if grouping.0.is_empty() {
-            return reach + reach / 4;
+            return reach + reach / MISSING_ONE_IN;
         }
         let mut parameters = Parameters::default();
         let sql = format!(
@@ -72,7 +76,7 @@ impl Extract<'_> {
         );
         let mut groups = 0;
         self.source.read(&sql, &parameters, |row| groups = row.or_default::<i64>(0));
-        reach.saturating_mul(2 * groups)
+        reach.saturating_mul(QUIETEST_GROUP_RATIO * groups)
     }
 
     /// The time of the row that lies `rows` rows before `since`, if there is one.
@@ -95,11 +99,11 @@ impl Extract<'_> {
     fn record_if_enough<'m>(&self, memory: Memory<'m>, start: i64, since: i64) -> Option<Recording<'m, Reading>> {
         let reach = self.watch.settings.point_reach();
         let mut recording = Recording::new(memory);
-        let mut current: Option<Group> = None;
+        let mut current: Option<GroupHistory> = None;
         let mut is_enough = true;
         self.rows_from(Some(start), |key, reading| {
             if let Some(key) = key {
-                let next = Group { key: key.into(), learned: 0, has_reached_since: false };
+                let next = GroupHistory { key: key.into(), learned: 0, has_reached_since: false };
                 if let Some(finished) = current.replace(next) {
                     recording.end_group(&finished.key, i64::MIN);
                 }

@@ -3,6 +3,7 @@
 use allocator_api2::vec::Vec;
 use chrono::{Datelike, Days, Months, NaiveDate};
 
+use crate::monitor::detect::EPOCH_DAY;
 use crate::stats::Host;
 
 /// How many months back a monthly pattern is looked for.
@@ -11,14 +12,14 @@ pub const MONTHS: usize = 4;
 const MONTHS_TO_A_WEEKEND: u32 = 14;
 /// No model remembers more.
 const YEARS: u32 = 3;
+/// Only a fixed date can be hidden by weekends for two years running.
+const YEARS_OF_MOVING_HOLIDAYS: usize = 2;
 /// From Ash Wednesday's carnival to Corpus Christi, feasts keep their distance from Easter.
 const EASTER_SEASON: std::ops::RangeInclusive<i64> = -48..=60;
 /// How many of a month's last days are counted from its end.
 const MONTH_END_DAYS: u32 = 3;
 /// Every group asks about the same days, so the answers are kept. This covers all that one model sees.
 const KEPT_DAYS: usize = 2048;
-/// 2000-01-01, as chrono counts days.
-const EPOCH_DAY: i64 = 730_120;
 
 // The ways to place a day in its month. The last is for the first and the last working day.
 const FROM_START: usize = 0;
@@ -26,6 +27,7 @@ const FROM_END: usize = 1;
 const BY_WORKING_DAY: usize = 2;
 /// The ways to place a day in its year: by date, by weekday in its month, and by Easter.
 pub const RULES: usize = 3;
+/// Room for five days from each year: a holiday's possible dates, and the days on which they were observed.
 const DAYS_PER_RULE: usize = 5 * YEARS as usize;
 
 #[derive(Clone, Copy, Default)]
@@ -93,8 +95,8 @@ impl LikeDays {
             places.iter_mut().zip(days.flatten()).for_each(|(place, earlier)| *place = distance(Some(earlier)));
         };
         fill(by_date, &mut years.clone().flat_map(|year| same_holiday(date, year)));
-        fill(by_weekday, &mut years.clone().take(2).flat_map(|year| same_weekday(date, year)));
-        fill(by_easter, &mut years.take(2).map(|year| same_from_easter(date, year)));
+        fill(by_weekday, &mut years.clone().take(YEARS_OF_MOVING_HOLIDAYS).flat_map(|year| same_weekday(date, year)));
+        fill(by_easter, &mut years.take(YEARS_OF_MOVING_HOLIDAYS).map(|year| same_from_easter(date, year)));
         like
     }
 }

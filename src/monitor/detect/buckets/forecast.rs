@@ -13,13 +13,15 @@ const LEVEL_MEMORY: f64 = 0.1;
 const INFORMATIVE_COUNT: f64 = 10.0;
 /// Each slot follows this many times `history`: 12 seasons.
 const SLOT_MEMORY: f64 = 1.5;
+/// With a shorter memory, a forecast would only repeat the last value.
+const LEAST_MEMORY: f64 = 2.0;
 /// A slot that expects less than this share of the average is too quiet to show how the series is doing.
 const QUIET_SHARE: f64 = 0.25;
 /// A level is not multiplied by more than this at once, because that would blow up the noise in its shape.
 pub const LARGEST_FACTOR: f64 = 100.0;
 
 #[derive(Clone, Copy, Default)]
-struct Slot {
+struct SeasonSlot {
     usual: f64,
     count: f64,
 }
@@ -29,7 +31,7 @@ pub struct Forecast<H: Host> {
     /// The logarithm of a factor for an amount, and an offset for anything else.
     level: f64,
     factor: f64,
-    slots: Vec<Slot, H>,
+    slots: Vec<SeasonSlot, H>,
     /// The sum of the slots' usual values.
     total: f64,
     pub level_gain: f64,
@@ -39,7 +41,7 @@ pub struct Forecast<H: Host> {
 impl<H: Host> Forecast<H> {
     pub fn new(host: H, settings: &Settings, transform: Transform) -> Self {
         let mut slots = Vec::new_in(host);
-        slots.resize(settings.season.slots, Slot::default());
+        slots.resize(settings.season.slots, SeasonSlot::default());
         let history = settings.history as f64;
         Self {
             transform,
@@ -47,8 +49,8 @@ impl<H: Host> Forecast<H> {
             factor: 1.0,
             slots,
             total: 0.0,
-            level_gain: 1.0 / (LEVEL_MEMORY * history).max(2.0),
-            slot_memory: (SLOT_MEMORY * history / settings.season.slots as f64).max(2.0),
+            level_gain: 1.0 / (LEVEL_MEMORY * history).max(LEAST_MEMORY),
+            slot_memory: (SLOT_MEMORY * history / settings.season.slots as f64).max(LEAST_MEMORY),
         }
     }
 

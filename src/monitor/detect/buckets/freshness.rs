@@ -2,8 +2,9 @@
 
 use super::almanac::Almanac;
 use super::model::Model;
-use super::{Bucket, Lesson, Quantity};
+use super::{Bucket, Feedback, Quantity};
 use crate::monitor::detect::band::{Band, Transform};
+use crate::monitor::detect::season::SECOND;
 use crate::monitor::detect::{Settings, Status, Verdict};
 use crate::stats::{Direction, Host, Threshold};
 
@@ -38,17 +39,17 @@ impl<H: Host> Freshness<H> {
         &mut self,
         arrivals: &mut Model<H>,
         bucket: Bucket,
-        lesson: Lesson,
+        feedback: Feedback,
         almanac: &mut Almanac<H>,
     ) -> Verdict {
         let settings = self.lag.settings;
         let arrival =
-            arrivals.judge(Bucket { value: bucket.value.map(|_| bucket.rows as f64), ..bucket }, lesson, almanac);
+            arrivals.judge(Bucket { value: bucket.value.map(|_| bucket.rows as f64), ..bucket }, feedback, almanac);
         let lag = Bucket { value: bucket.value.filter(|_| bucket.rows > 0), sample: 1, ..bucket };
-        let lag = self.lag.judge(lag, lesson, almanac);
+        let lag = self.lag.judge(lag, feedback, almanac);
         let Some(age) = bucket.value else { return lag };
         self.overdue = match arrival.status {
-            _ if bucket.rows > 0 || lesson == Lesson::Accept => None,
+            _ if bucket.rows > 0 || feedback == Feedback::Accept => None,
             Status::Outlier => arrival.score.map(f64::abs),
             _ => self.overdue,
         };
@@ -77,5 +78,5 @@ impl<H: Host> Freshness<H> {
 }
 
 fn seconds_in_bucket(settings: &Settings) -> f64 {
-    settings.season.slot_length as f64 / 1e6
+    settings.season.slot_length as f64 / SECOND as f64
 }

@@ -3,7 +3,7 @@
 //! The mean of the last few buckets is compared with the level from before them, as in a moving-sum chart (Bauer and
 //! Hackl, 1978). Real series wander, so its spread is measured like that of a single bucket.
 
-use super::noise::Size;
+use super::noise::RootMeanSquare;
 use crate::monitor::detect::Settings;
 use crate::stats::{Host, Rows};
 
@@ -11,7 +11,9 @@ use crate::stats::{Host, Rows};
 const SPANS: [usize; 4] = [4, 7, 14, 28];
 /// A span's spread starts from that of independent buckets, as if it had seen this many separate spans.
 const PRIOR_SPANS: f64 = 8.0;
-/// It follows this many times `history`.
+/// Spans that overlap say about this many times as much about their spread as the separate ones among them.
+const OVERLAP_GAIN: f64 = 2.0;
+/// That spread follows this many times `history`.
 const SPAN_MEMORY: f64 = 2.0;
 /// A mean counts in its spread as at most this many times that.
 const SPAN_CLIP: f64 = 2.0;
@@ -19,7 +21,7 @@ const SPAN_CLIP: f64 = 2.0;
 const UNITS_FLAGGED: f64 = 2.0;
 
 #[derive(Clone, Copy, Default)]
-struct Step {
+struct LevelStep {
     /// The level before the bucket.
     level: f64,
     /// The sum of the levels that all earlier buckets showed.
@@ -28,14 +30,14 @@ struct Step {
 
 /// How far the last buckets were from the level before them.
 #[derive(Clone, Copy)]
-pub struct Change {
+pub struct LevelChange {
     pub level_before: f64,
     pub size: f64,
     pub spreads: f64,
 }
 
 pub struct Lasting<H: Host> {
-    steps: Rows<H, Step>,
+    steps: Rows<H, LevelStep>,
     shown: f64,
     /// No span starts before here.
     first: u64,
@@ -43,8 +45,8 @@ pub struct Lasting<H: Host> {
     unit: usize,
     history: f64,
     /// The spread of one bucket's departure, and that of each span's mean.
-    departures: Size,
-    spans: [Size; SPANS.len()],
+    departures: RootMeanSquare,
+    spans: [RootMeanSquare; SPANS.len()],
 }
 
 impl<H: Host> Lasting<H> {
@@ -56,7 +58,7 @@ impl<H: Host> Lasting<H> {
             flagged: 0,
             unit: settings.unit(),
             history: settings.history as f64,
-            departures: Size::default(),
+            departures: RootMeanSquare::default(),
             spans: Default::default(),
         }
     }
@@ -65,13 +67,13 @@ impl<H: Host> Lasting<H> {
     ///
     /// `spread` is that of the departure, and `level_gain` says how much of such noise is in the level too.
     #[inline]
-    pub fn observe(&mut self, level: f64, departure: f64, spread: f64, level_gain: f64) -> Option<Change> {
-        self.steps.push(Step { level, shown_before: self.shown });
+    pub fn observe(&mut self, level: f64, departure: f64, spread: f64, level_gain: f64) -> Option<LevelChange> {
+        self.steps.push(LevelStep { level, shown_before: self.shown });
         self.shown += level + departure;
         self.departures.add(spread, self.history);
         let end = self.steps.end();
         let spans = SPANS.map(|span| (span * self.unit) as u64);
-        let mut clearest: Option<Change> = None;
+        let mut clearest: Option<LevelChange> = None;
         for (measured, span) in self.spans.iter_mut().zip(spans) {
             let Some(start) = end.checked_sub(span).filter(|&start| start >= self.first) else { break };
             let step = self.steps.get(start);
@@ -79,15 +81,17 @@ impl<H: Host> Lasting<H> {
             let size = (self.shown - step.shown_before) / span - step.level;
 
             // Spans that overlap count as one.
-            let seen = Size { count: measured.count / span, ..*measured };
+            let seen = RootMeanSquare { count: measured.count / span, ..*measured };
+            // The variance of the mean, and that of an exponentially smoothed level.
             let independent = self.departures.size * (1.0 / span + level_gain / 2.0).sqrt();
-            let spread = seen.toward(Size { size: independent, count: 0.0 }, PRIOR_SPANS).size.max(independent);
-            let spread = Size { size: spread, count: PRIOR_SPANS + 2.0 * seen.count }.cautious();
+            let spread =
+                seen.toward(RootMeanSquare { size: independent, count: 0.0 }, PRIOR_SPANS).size.max(independent);
+            let spread = RootMeanSquare { size: spread, count: PRIOR_SPANS + OVERLAP_GAIN * seen.count }.cautious();
             measured.add(size.abs().min(SPAN_CLIP * spread), SPAN_MEMORY * self.history);
 
             let spreads = size.abs() / spread;
             if spread > 0.0 && clearest.is_none_or(|other| spreads > other.spreads) {
-                clearest = Some(Change { level_before: step.level, size, spreads });
+                clearest = Some(LevelChange { level_before: step.level, size, spreads });
             }
         }
         self.steps.release_before(end.saturating_sub(spans[SPANS.len() - 1]));

@@ -31,7 +31,12 @@ const MOST_BUCKETS_FOR_HOLIDAYS: i64 = 10_000;
 
 /// More would read less before a given bucket, and compute each bucket more often.
 const EPOCHS_OF_MEMORY: i64 = 2;
+/// A model has seen at least this many times `history` after its warm-up, which is as far back as its slowest part looks.
+const HISTORIES_OF_MEMORY: usize = 3;
+/// The default `history` is eight weeks.
 const DAYS_IN_HISTORY: usize = 56;
+/// A share times its count of values is a whole number, but for this much rounding.
+const WHOLE_HITS_TOLERANCE: f64 = 1e-6;
 
 /// What kind of number a metric is.
 #[derive(Clone, Copy, PartialEq)]
@@ -82,13 +87,14 @@ impl Bucket {
     fn suits(&self, transform: Transform) -> bool {
         let Some(value) = self.value.filter(|value| value.is_finite()) else { return true };
         let hits = value * self.sample as f64;
-        transform.clamp(value) == value && (transform != Transform::Arcsine || (hits - hits.round()).abs() < 1e-6)
+        transform.clamp(value) == value
+            && (transform != Transform::Arcsine || (hits - hits.round()).abs() < WHOLE_HITS_TOLERANCE)
     }
 }
 
 /// What an operator has said about a bucket.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Lesson {
+pub enum Feedback {
     None,
     /// It was part of an incident.
     Ignore,
@@ -110,7 +116,7 @@ impl Settings {
 
     fn epoch_length(&self) -> i64 {
         let for_holidays = (DAYS_OF_MEMORY * DAY / self.season.slot_length).min(MOST_BUCKETS_FOR_HOLIDAYS);
-        for_holidays.max((3 * self.history + self.min_rows) as i64) / EPOCHS_OF_MEMORY
+        for_holidays.max((HISTORIES_OF_MEMORY * self.history + self.min_rows) as i64) / EPOCHS_OF_MEMORY
     }
 }
 
@@ -131,7 +137,7 @@ struct Judge<H: Host> {
     /// For [`Quantity::Freshness`], whose `model` is that of the rows' arrival.
     freshness: Option<Freshness<H>>,
     /// What it has seen, for as long as a value could show that it needs the linear scale.
-    seen: Option<Vec<(Bucket, Lesson), H>>,
+    seen: Option<Vec<(Bucket, Feedback), H>>,
 }
 
 impl<H: Host> BucketDetector<H> {
@@ -146,16 +152,16 @@ impl<H: Host> BucketDetector<H> {
     }
 
     /// A group's buckets must come in order, from one that has rows, and with the empty ones among them.
-    pub fn judge(&mut self, bucket: Bucket, lesson: Lesson) -> Verdict {
+    pub fn judge(&mut self, bucket: Bucket, feedback: Feedback) -> Verdict {
         // Only rows move the epoch on, so the model that knew a feed alive is the one that judges it dead.
         if bucket.rows > 0 || self.judges.is_empty() {
             self.enter_epoch(bucket.number.div_euclid(self.settings.epoch_length()));
         }
         let (current, successors) = self.judges.split_first_mut().expect("a judge for the epoch");
         for successor in successors {
-            successor.judge(bucket, lesson, &mut self.almanac);
+            successor.judge(bucket, feedback, &mut self.almanac);
         }
-        current.judge(bucket, lesson, &mut self.almanac)
+        current.judge(bucket, feedback, &mut self.almanac)
     }
 
     fn enter_epoch(&mut self, epoch: i64) {
@@ -180,21 +186,21 @@ impl<H: Host> Judge<H> {
         Self { last_epoch, model, freshness, seen }
     }
 
-    fn judge(&mut self, bucket: Bucket, lesson: Lesson, almanac: &mut Almanac<H>) -> Verdict {
+    fn judge(&mut self, bucket: Bucket, feedback: Feedback, almanac: &mut Almanac<H>) -> Verdict {
         if let Some(freshness) = &mut self.freshness {
-            return freshness.judge(&mut self.model, bucket, lesson, almanac);
+            return freshness.judge(&mut self.model, bucket, feedback, almanac);
         }
         if let Some(seen) = self.seen.take_if(|_| !bucket.suits(self.model.transform)) {
             let host = *seen.allocator();
             self.model = Model::new(host, self.model.settings, self.model.quantity, Transform::Linear);
-            for (bucket, lesson) in seen {
+            for (bucket, feedback) in seen {
                 host.allow_cancel();
-                self.model.judge(bucket, lesson, almanac);
+                self.model.judge(bucket, feedback, almanac);
             }
         }
         if let Some(seen) = &mut self.seen {
-            seen.push((bucket, lesson));
+            seen.push((bucket, feedback));
         }
-        self.model.judge(bucket, lesson, almanac)
+        self.model.judge(bucket, feedback, almanac)
     }
 }

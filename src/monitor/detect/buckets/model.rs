@@ -6,11 +6,11 @@ use super::almanac::Almanac;
 use super::forecast::{Forecast, LARGEST_FACTOR};
 use super::lasting::Lasting;
 use super::precedents::{Outlook, Precedent, Precedents};
-use super::spread::{Place, Spread, Spreads};
+use super::spread::{BucketPlace, Spread, Spreads};
 use super::streak::Streak;
 use super::warm_up::{self, Early};
-use super::{Bucket, Lesson, Quantity};
-use crate::monitor::detect::band::{Band, Side, Transform};
+use super::{Bucket, Feedback, Quantity};
+use crate::monitor::detect::band::{Band, BandSide, Transform};
 use crate::monitor::detect::{Settings, Status, Verdict};
 use crate::stats::Host;
 
@@ -27,6 +27,10 @@ const FORECAST_CLIP: f64 = 2.0;
 const UNUSUAL: f64 = 2.0;
 /// A holiday may be this much more unusual than it has been.
 const HOLIDAY_MARGIN: f64 = 0.1;
+/// That margin leaves at least this share of the quietest amount, so an empty holiday is still a fault.
+const LEAST_HOLIDAY_SHARE: f64 = 0.5;
+/// A bucket that shows less than this share of a lasting change is back to normal.
+const LEAST_PART_OF_CHANGE: f64 = 0.5;
 /// A quiet holiday has less noise than an ordinary day, down to this share.
 const QUIETEST_SPREAD: f64 = 0.5;
 /// A bucket whose length is more doubtful than this is not learned.
@@ -48,17 +52,17 @@ const LASTING: [&str; 2] = [
 
 /// A bucket with a value, and what an ordinary one would be in its place.
 #[derive(Clone, Copy)]
-struct Case {
+struct Observation {
     number: i64,
     slot: usize,
-    place: Place,
+    place: BucketPlace,
     value: f64,
     /// The value less the ordinary one, on the transformed scale.
     error: f64,
     spread: Spread,
 }
 
-impl Case {
+impl Observation {
     fn is_beyond(&self, spreads: f64) -> bool {
         self.error.abs() > spreads * self.spread.usual
     }
@@ -100,7 +104,7 @@ impl<H: Host> Model<H> {
         }
     }
 
-    pub fn judge(&mut self, bucket: Bucket, lesson: Lesson, almanac: &mut Almanac<H>) -> Verdict {
+    pub fn judge(&mut self, bucket: Bucket, feedback: Feedback, almanac: &mut Almanac<H>) -> Verdict {
         let settings = self.settings;
         let elapsed = bucket.number - *self.first_number.get_or_insert(bucket.number);
         let Some(value) = bucket.value.filter(|value| value.is_finite()) else {
@@ -109,7 +113,7 @@ impl<H: Host> Model<H> {
         let learned = value.clamp(-LARGEST_LEARNED, LARGEST_LEARNED);
         let slot = settings.season.slot(bucket.local);
         let slack = if self.quantity.is_additive() { bucket.slack } else { 0.0 };
-        let is_learned = lesson != Lesson::Ignore && slack <= MOST_SLACK_LEARNED;
+        let is_learned = feedback != Feedback::Ignore && slack <= MOST_SLACK_LEARNED;
         if !self.is_warm(elapsed) || self.forecast.count(slot) == 0.0 {
             if is_learned {
                 self.learn_unjudged(bucket, slot, learned);
@@ -117,14 +121,14 @@ impl<H: Host> Model<H> {
             return Verdict::WARMING_UP;
         }
 
-        let is_accepted = lesson == Lesson::Accept;
+        let is_accepted = feedback == Feedback::Accept;
         self.accepted = if is_accepted { self.accepted + 1.0 } else { 0.0 };
         if is_accepted {
             self.accept(slot, learned);
         }
-        let case = self.case(bucket, slot, learned);
-        let outlook = self.precedents.outlook(bucket.local, case.place.ordinary, &self.forecast, almanac);
-        let mut band = self.band(&case, outlook, slack);
+        let observation = self.observe(bucket, slot, learned);
+        let outlook = self.precedents.outlook(bucket.local, observation.place.ordinary, &self.forecast, almanac);
+        let mut band = self.band(&observation, outlook, slack);
         let mut score = band.score(value, &settings);
         let mut reasons = match outlook {
             _ if bucket.rows == 0 => EMPTY,
@@ -150,36 +154,36 @@ impl<H: Host> Model<H> {
 
         let is_out = score.abs() > limit;
         if is_learned {
-            self.remember(&case, outlook, is_out, was_dead);
+            self.remember(&observation, outlook, is_out, was_dead);
         }
         let is_holiday =
-            outlook.is_some_and(|outlook| outlook.required.is_some() || (!is_out && case.is_beyond(UNUSUAL)));
+            outlook.is_some_and(|outlook| outlook.required.is_some() || (!is_out && observation.is_beyond(UNUSUAL)));
         if is_learned && !is_holiday && !was_dead {
-            if let Some(lasting) = self.look_for_lasting(&case).filter(|_| !is_out) {
+            if let Some(lasting) = self.look_for_lasting(&observation).filter(|_| !is_out) {
                 band = lasting;
                 score = band.score(value, &settings);
                 reasons = LASTING;
             }
-            self.learn(&case, is_out);
+            self.learn(&observation, is_out);
         }
         let verdict = Verdict::judged(Some(band.expectation(&settings)), score, settings.threshold, reasons);
         Verdict { is_inconclusive: is_dead && !is_out, ..verdict }
     }
 
     #[inline]
-    fn case(&self, bucket: Bucket, slot: usize, value: f64) -> Case {
-        let place = Place { local: bucket.local, ordinary: self.forecast.expected(slot), sample: bucket.sample };
+    fn observe(&self, bucket: Bucket, slot: usize, value: f64) -> Observation {
+        let place = BucketPlace { local: bucket.local, ordinary: self.forecast.expected(slot), sample: bucket.sample };
         let error = self.transform.apply(value) - self.transform.apply(place.ordinary);
-        Case { number: bucket.number, slot, place, value, error, spread: self.spreads.at(place) }
+        Observation { number: bucket.number, slot, place, value, error, spread: self.spreads.at(place) }
     }
 
     #[inline]
-    fn band(&self, case: &Case, outlook: Option<Outlook>, slack: f64) -> Band {
+    fn band(&self, observation: &Observation, outlook: Option<Outlook>, slack: f64) -> Band {
         let transform = self.transform;
-        let expected = outlook.and_then(|outlook| outlook.required).unwrap_or(case.place.ordinary);
+        let expected = outlook.and_then(|outlook| outlook.required).unwrap_or(observation.place.ordinary);
         let center = transform.apply(expected);
-        let spread = case.spread.now;
-        let mut sides = [Side { start: expected, spread, growth: 0.0 }; 2];
+        let spread = observation.spread.now;
+        let mut sides = [BandSide { start: expected, spread, growth: 0.0 }; 2];
         let noise = if spread > 0.0 { spread / center.abs() } else { 0.0 };
         sides[usize::from(center >= -spread)].growth = match transform {
             // Values of both signs have no floor at 0 to skew them, and a median has no long tail.
@@ -195,7 +199,7 @@ impl<H: Host> Model<H> {
             sides[0].spread = shrunk.max(spread.min(self.spreads.chance_with_margin(expected)));
         }
         if let Some(outlook) = outlook {
-            self.widen(&mut sides, outlook, center, case.place.ordinary);
+            self.widen(&mut sides, outlook, center, observation.place.ordinary);
         }
         sides[0].start = transform.clamp(sides[0].start - expected.abs() * slack);
         sides[1].start += expected.abs() * slack;
@@ -203,12 +207,12 @@ impl<H: Host> Model<H> {
     }
 
     /// Makes room for what days like this one have done.
-    fn widen(&self, [below, above]: &mut [Side; 2], outlook: Outlook, center: f64, ordinary: f64) {
+    fn widen(&self, [below, above]: &mut [BandSide; 2], outlook: Outlook, center: f64, ordinary: f64) {
         let transform = self.transform;
         let [lowest, highest] = [outlook.lowest, outlook.highest].map(|end| transform.apply(end));
         let beyond = |end: f64| transform.undo(center + (end - center) * (1.0 + HOLIDAY_MARGIN));
         below.start = below.start.min(beyond(lowest).max(if transform == Transform::Root {
-            outlook.lowest / 2.0
+            outlook.lowest * LEAST_HOLIDAY_SHARE
         } else {
             f64::MIN
         }));
@@ -225,63 +229,68 @@ impl<H: Host> Model<H> {
 
     /// The band that shows a lasting change, if this bucket is part of one.
     #[inline]
-    fn look_for_lasting(&mut self, case: &Case) -> Option<Band> {
+    fn look_for_lasting(&mut self, observation: &Observation) -> Option<Band> {
         let limit = self.settings.threshold.limit;
-        let spread = case.spread.usual;
-        let departure = |error: f64| self.forecast.departure(case.place.ordinary, self.value_at(case, error));
-        let shown = departure(case.error.clamp(-limit * spread, limit * spread));
+        let spread = observation.spread.usual;
+        let departure =
+            |error: f64| self.forecast.departure(observation.place.ordinary, self.value_at(observation, error));
+        let shown = departure(observation.error.clamp(-limit * spread, limit * spread));
         let spread = (departure(spread) - departure(-spread)) / 2.0;
         let level = self.forecast.level();
         let change = self.lasting.observe(level, shown, spread, self.forecast.level_gain)?;
-        let is_part = (level + shown - change.level_before) / change.size >= 0.5;
+        let is_part = (level + shown - change.level_before) / change.size >= LEAST_PART_OF_CHANGE;
         if change.spreads <= limit || !is_part {
             return None;
         }
-        let before = self.forecast.shifted(case.place.ordinary, change.level_before - level);
-        let band = Band::implied(self.transform, before, case.value, change.spreads);
-        let is_flagged = band.score(case.value, &self.settings) * change.size.signum() > limit;
+        let before = self.forecast.shifted(observation.place.ordinary, change.level_before - level);
+        let band = Band::implied(self.transform, before, observation.value, change.spreads);
+        let is_flagged = band.score(observation.value, &self.settings) * change.size.signum() > limit;
         is_flagged.then(|| self.lasting.count_flag()).map(|()| band)
     }
 
     #[inline]
-    fn value_at(&self, case: &Case, error: f64) -> f64 {
+    fn value_at(&self, observation: &Observation, error: f64) -> f64 {
         let transform = self.transform;
-        if error == case.error { case.value } else { transform.undo(transform.apply(case.place.ordinary) + error) }
+        if error == observation.error {
+            observation.value
+        } else {
+            transform.undo(transform.apply(observation.place.ordinary) + error)
+        }
     }
 
     /// Keeps an unusual bucket as a precedent. A load that was missed is still due next month.
     #[inline]
-    fn remember(&mut self, case: &Case, outlook: Option<Outlook>, is_out: bool, was_dead: bool) {
-        let missed = outlook.and_then(|outlook| outlook.required).filter(|_| is_out && case.value == 0.0);
+    fn remember(&mut self, observation: &Observation, outlook: Option<Outlook>, is_out: bool, was_dead: bool) {
+        let missed = outlook.and_then(|outlook| outlook.required).filter(|_| is_out && observation.value == 0.0);
         let is_fault =
-            was_dead || self.streak.is_some_and(|streak| streak.has_settled(case.number, self.settings.unit()));
-        if missed.is_some() || (case.is_beyond(UNUSUAL) && !is_fault) {
+            was_dead || self.streak.is_some_and(|streak| streak.has_settled(observation.number, self.settings.unit()));
+        if missed.is_some() || (observation.is_beyond(UNUSUAL) && !is_fault) {
             self.precedents.record(Precedent {
-                local: case.place.local,
-                value: missed.unwrap_or(case.value),
-                ordinary: case.place.ordinary,
+                local: observation.place.local,
+                value: missed.unwrap_or(observation.value),
+                ordinary: observation.place.ordinary,
                 level: self.forecast.level(),
-                rules: outlook.map(|outlook| outlook.rules[usize::from(case.error > 0.0)]).unwrap_or_default(),
+                rules: outlook.map(|outlook| outlook.rules[usize::from(observation.error > 0.0)]).unwrap_or_default(),
             });
         }
     }
 
     #[inline]
-    fn learn(&mut self, case: &Case, is_out: bool) {
-        let Case { place, spread, error, .. } = *case;
+    fn learn(&mut self, observation: &Observation, is_out: bool) {
+        let Observation { place, spread, error, .. } = *observation;
         if !is_out || self.streak.is_none() {
             self.spreads.learn_error(place, spread, error, is_out);
         }
         if !is_out {
             let most = if spread.usual > 0.0 { FORECAST_CLIP * spread.usual } else { f64::INFINITY };
-            let value = self.value_at(case, error.clamp(-most, most));
-            self.forecast.learn(case.slot, value, self.spreads.trust(place, spread));
-            self.spreads.learn_value(case.value, place.sample);
-            self.learn_emptiness(place.ordinary, case.value);
+            let value = self.value_at(observation, error.clamp(-most, most));
+            self.forecast.learn(observation.slot, value, self.spreads.trust(place, spread));
+            self.spreads.learn_value(observation.value, place.sample);
+            self.learn_emptiness(place.ordinary, observation.value);
         }
         if is_out || self.forecast.is_telling(place.ordinary) {
             self.spreads.learn_turbulence(spread, error);
-            self.follow_streak(case, is_out);
+            self.follow_streak(observation, is_out);
         }
     }
 
@@ -293,13 +302,15 @@ impl<H: Host> Model<H> {
     }
 
     #[inline]
-    fn follow_streak(&mut self, case: &Case, is_out: bool) {
-        let is_high = case.error > 0.0;
-        let goes_on = |streak: &Streak| streak.is_high == is_high && (is_out || case.is_beyond(FORECAST_CLIP));
-        self.streak = self.streak.filter(goes_on).or(is_out.then(|| Streak::new(case.number, is_high)));
+    fn follow_streak(&mut self, observation: &Observation, is_out: bool) {
+        let is_high = observation.error > 0.0;
+        let goes_on = |streak: &Streak| streak.is_high == is_high && (is_out || observation.is_beyond(FORECAST_CLIP));
+        self.streak = self.streak.filter(goes_on).or(is_out.then(|| Streak::new(observation.number, is_high)));
         let Some(streak) = &mut self.streak else { return };
-        streak.add(case.place.ordinary, case.value);
-        if streak.has_settled(case.number, self.settings.unit()) && !(self.quantity.is_additive() && streak.is_dead()) {
+        streak.add(observation.place.ordinary, observation.value);
+        if streak.has_settled(observation.number, self.settings.unit())
+            && !(self.quantity.is_additive() && streak.is_dead())
+        {
             let Streak { ordinary, actual, .. } = *streak;
             self.adopt(ordinary, actual);
         }
@@ -363,7 +374,7 @@ impl<H: Host> Model<H> {
                 // The value is part of its own forecast, which a later one will not be.
                 let error =
                     (transform.apply(value) - transform.apply(ordinary)) * ((count + 1.0) / (count - 1.0)).sqrt();
-                self.spreads.seed_error(Place { local, ordinary, sample }, error);
+                self.spreads.seed_error(BucketPlace { local, ordinary, sample }, error);
                 self.learn_emptiness(ordinary, value);
             }
         }

@@ -24,12 +24,12 @@ const PLAINLY_NOISIER: f64 = 2.0;
 
 /// The root mean square of recent numbers.
 #[derive(Clone, Copy, Default)]
-pub struct Size {
+pub struct RootMeanSquare {
     pub size: f64,
     pub count: f64,
 }
 
-impl Size {
+impl RootMeanSquare {
     #[inline]
     pub fn add(&mut self, error: f64, memory: f64) {
         self.count = (self.count + 1.0).min(memory);
@@ -62,13 +62,17 @@ fn mix(a: f64, b: f64, share_of_b: f64) -> f64 {
 #[derive(Clone, Copy)]
 pub struct Class([usize; 2]);
 
+/// The hours of a day, and those of a working day and a weekend apart.
 const WIDE_CLASSES: usize = 24;
+const NARROW_CLASSES: usize = 2 * WIDE_CLASSES;
+/// Whole days have fewer: weekend or not, and the days of the week.
+const CLASSES_OF_DAYS: [f64; 2] = [2.0, 7.0];
 
 pub struct Noise<H: Host> {
     settings: Settings,
-    overall: Size,
+    overall: RootMeanSquare,
     /// The wide classes, and then the narrow ones.
-    classes: Vec<Size, H>,
+    classes: Vec<RootMeanSquare, H>,
     /// For each narrow class, its last error if that was flagged.
     last_flagged: Vec<f64, H>,
 }
@@ -76,10 +80,10 @@ pub struct Noise<H: Host> {
 impl<H: Host> Noise<H> {
     pub fn new(host: H, settings: Settings) -> Self {
         let mut classes = Vec::new_in(host);
-        classes.resize(3 * WIDE_CLASSES, Size::default());
+        classes.resize(WIDE_CLASSES + NARROW_CLASSES, RootMeanSquare::default());
         let mut last_flagged = Vec::new_in(host);
         last_flagged.resize(classes.len(), 0.0);
-        Self { settings, overall: Size::default(), classes, last_flagged }
+        Self { settings, overall: RootMeanSquare::default(), classes, last_flagged }
     }
 
     /// Days are told apart as weekend or not and then by weekday, and shorter buckets by hour and then as weekend or not.
@@ -97,12 +101,12 @@ impl<H: Host> Noise<H> {
         Class([wide, WIDE_CLASSES + narrow])
     }
 
-    pub fn overall(&self) -> Size {
+    pub fn overall(&self) -> RootMeanSquare {
         self.overall
     }
 
     #[inline]
-    pub fn of(&self, Class(indexes): Class) -> Size {
+    pub fn of(&self, Class(indexes): Class) -> RootMeanSquare {
         indexes.iter().fold(self.overall, |wider, &index| self.classes[index].toward(wider, PRIOR_ERRORS))
     }
 
@@ -138,8 +142,8 @@ impl<H: Host> Noise<H> {
         let season = self.settings.season;
         let [wide, narrow] = match season.slots {
             1 => [1.0, 1.0],
-            _ if season.slot_length >= DAY => [2.0, 7.0],
-            _ => [24.0, 48.0],
+            _ if season.slot_length >= DAY => CLASSES_OF_DAYS,
+            _ => [WIDE_CLASSES as f64, NARROW_CLASSES as f64],
         };
         for (index, classes) in indexes.into_iter().zip([wide, narrow]) {
             self.classes[index].add(error, (CLASS_MEMORY * history / classes).max(PRIOR_ERRORS));

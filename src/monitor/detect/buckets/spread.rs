@@ -1,7 +1,7 @@
 //! The spread of a bucket on the transformed scale: what was measured, and what stands in for a longer history.
 
 use super::Quantity;
-use super::noise::{Noise, Size};
+use super::noise::{Noise, RootMeanSquare};
 use crate::monitor::detect::Settings;
 use crate::monitor::detect::band::Transform;
 use crate::stats::Host;
@@ -42,7 +42,7 @@ const ERRATIC_CLIP: f64 = 3.5;
 
 /// Where a bucket stands, as far as its spread goes.
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct BucketPlace {
     pub local: i64,
     pub ordinary: f64,
     pub sample: u64,
@@ -65,8 +65,8 @@ pub struct Spreads<H: Host> {
     /// The mean square of the last few errors, in spreads.
     turbulence: f64,
     /// Of the number of values in a bucket, and of whether one that expects rows has none.
-    sample: Size,
-    emptiness: Size,
+    sample: RootMeanSquare,
+    emptiness: RootMeanSquare,
     values_seen: f64,
     /// Whether a value has been negative, and positive.
     signs: [bool; 2],
@@ -82,8 +82,8 @@ impl<H: Host> Spreads<H> {
             memory: settings.history as f64,
             noise: Noise::new(host, settings),
             turbulence: 1.0,
-            sample: Size::default(),
-            emptiness: Size::default(),
+            sample: RootMeanSquare::default(),
+            emptiness: RootMeanSquare::default(),
             values_seen: 0.0,
             signs: [false; 2],
             is_whole: true,
@@ -92,7 +92,7 @@ impl<H: Host> Spreads<H> {
     }
 
     #[inline]
-    pub fn at(&self, place: Place) -> Spread {
+    pub fn at(&self, place: BucketPlace) -> Spread {
         let measured = self.noise.of(self.noise.class(place.local)).cautious();
         let recent = (1.0 + RECENT_WEIGHT * (self.turbulence - 1.0)).sqrt().max(1.0);
         let thinness = self.thinness(place.sample);
@@ -102,7 +102,7 @@ impl<H: Host> Spreads<H> {
 
     /// Below 1 for a bucket that is noisier than most, and so says less about the level.
     #[inline]
-    pub fn trust(&self, place: Place, spread: Spread) -> f64 {
+    pub fn trust(&self, place: BucketPlace, spread: Spread) -> f64 {
         let overall = self.with_priors(self.noise.overall().cautious(), place.ordinary);
         if spread.usual > overall { (overall / spread.usual).powi(2) } else { 1.0 }
     }
@@ -145,14 +145,14 @@ impl<H: Host> Spreads<H> {
     }
 
     /// For the errors of the warm-up, when there is no spread to clip them to.
-    pub fn seed_error(&mut self, place: Place, error: f64) {
+    pub fn seed_error(&mut self, place: BucketPlace, error: f64) {
         self.noise.seed(self.noise.class(place.local), error / self.thinness(place.sample));
         self.has_varied |= error != 0.0;
     }
 
     /// A flagged error counts in full only if the last bucket of its class had one too: then it is no accident.
     #[inline]
-    pub fn learn_error(&mut self, place: Place, spread: Spread, error: f64, is_flagged: bool) {
+    pub fn learn_error(&mut self, place: BucketPlace, spread: Spread, error: f64, is_flagged: bool) {
         let class = self.noise.class(place.local);
         let repeated = self.noise.repeated(class, if is_flagged { error } else { 0.0 });
         let most = match (is_flagged, self.transform) {

@@ -2,6 +2,8 @@
 
 /// In days, by default.
 const UNITS_TO_SETTLE: f64 = 14.0;
+/// However long a streak has lasted, a new level takes this many buckets to measure.
+const LEAST_BUCKETS_TO_SETTLE: f64 = 7.0;
 /// A feed that is down to this share of its amount has died, which is never learned.
 const DEAD_SHARE: f64 = 0.05;
 
@@ -28,7 +30,7 @@ impl Streak {
 
     /// Whether it has outlasted any holiday by bucket `number`. `unit` is [`Settings::unit`](super::Settings::unit).
     pub fn has_settled(&self, number: i64, unit: usize) -> bool {
-        (number - self.first + 1) as f64 >= UNITS_TO_SETTLE * unit as f64 && self.count >= UNITS_TO_SETTLE / 2.0
+        (number - self.first + 1) as f64 >= UNITS_TO_SETTLE * unit as f64 && self.count >= LEAST_BUCKETS_TO_SETTLE
     }
 
     pub fn is_dead(&self) -> bool {
