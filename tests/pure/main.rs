@@ -18,6 +18,14 @@ mod explore {
     pub mod chart;
 }
 
+mod almanac;
+mod bands;
+mod bounds;
+mod charts;
+mod detectors;
+mod medians;
+mod moments;
+mod numbers;
 mod values;
 
 use allocator_api2::alloc::Global;
