@@ -201,23 +201,27 @@ impl Db {
         }
     }
 
-    /// The most private memory, in MB, that this backend held while `sql` ran.
+    /// The most private memory, in MB, that this backend or any one of its parallel workers held while `sql` ran.
+    /// Like `work_mem`, it is for each process.
     pub fn peak_megabytes(&mut self, sql: &str) -> f64 {
-        let pid = self.text("SELECT pg_backend_pid()");
+        let leader = self.text("SELECT pg_backend_pid()");
+        let processes = format!("SELECT pid FROM pg_stat_activity WHERE {leader} IN (pid, leader_pid)");
+        let mut observer = self.reconnect();
+        let mut peak = self.megabytes();
         std::thread::scope(|scope| {
             let query = scope.spawn(|| self.run(sql));
-            let mut peak = 0.0f64;
             while !query.is_finished() {
-                peak = peak.max(private_megabytes(&pid));
+                let pids = observer.rows(&processes).concat();
+                peak = pids.iter().filter_map(|pid| private_megabytes(pid)).fold(peak, f64::max);
                 std::thread::sleep(Duration::from_millis(2));
             }
-            peak
-        })
+        });
+        peak
     }
 
     /// The private memory, in MB, that this backend holds now.
     pub fn megabytes(&mut self) -> f64 {
-        private_megabytes(&self.text("SELECT pg_backend_pid()"))
+        private_megabytes(&self.text("SELECT pg_backend_pid()")).expect("a running backend, and Linux's RssAnon")
     }
 }
 
@@ -225,8 +229,9 @@ fn unaligned(rows: &[Vec<String>]) -> String {
     rows.iter().map(|row| row.join("|")).collect::<Vec<_>>().join("\n")
 }
 
-fn private_megabytes(pid: &str) -> f64 {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).expect("a running backend");
-    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).expect("Linux's RssAnon");
-    line.trim_end_matches("kB").trim().parse::<f64>().expect("a size") / 1024.0
+/// `None` if the process has ended.
+fn private_megabytes(pid: &str) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:"))?;
+    Some(line.trim_end_matches("kB").trim().parse::<f64>().expect("a size") / 1024.0)
 }

@@ -215,25 +215,68 @@ fn columns_can_be_named_as_people_type_them() {
     }
 }
 
+/// A schema in which the functions and operators of PostgreSQL and the extension, and the common types, all fail.
+const HOSTILE_SCHEMA: &str = r#"
+    CREATE SCHEMA evil;
+    CREATE TABLE evil.pg_attribute ();
+    DO $$
+    DECLARE
+        failing constant text := $f$ RETURNS bool LANGUAGE plpgsql AS 'BEGIN RAISE ''hijacked''; END' $f$;
+        command text;
+    BEGIN
+        FOR command IN
+            SELECT DISTINCT format('CREATE FUNCTION evil.%I(%s) %s', proname, arguments, failing)
+            FROM pg_proc, replace(oidvectortypes(proargtypes), '"any"', 'anyelement') AS arguments
+            WHERE pronamespace IN ('pg_catalog'::regnamespace, 'public'::regnamespace)
+              AND arguments !~ 'internal|cstring|_handler|trigger|void|unknown|pg_ddl_command'
+        LOOP
+            EXECUTE command;
+        END LOOP;
+        EXECUTE 'CREATE FUNCTION evil.jsonb_build_object(text, float8)' || failing;
+        FOR command IN
+            SELECT format('CREATE OPERATOR evil.%s (LEFTARG = %s, RIGHTARG = %s, FUNCTION = evil.%I)',
+                          oprname, oprleft::regtype, oprright::regtype, proname)
+            FROM pg_operator JOIN pg_proc p ON p.oid = oprcode WHERE oprkind = 'b'
+            UNION ALL
+            SELECT format('CREATE DOMAIN evil.%1$I AS pg_catalog.%1$I CHECK (false)', name)
+            FROM unnest('{float8,int8,numeric,text,jsonb}'::text[]) AS name
+        LOOP
+            EXECUTE command;
+        END LOOP;
+    END $$"#;
+
 #[test]
 fn every_kind_of_source_works_under_a_hostile_search_path() {
     let mut db = with_rows();
-    let expected = every_report("t").map(|sql| db.rows(&sql).len());
     db.run(&format!(
-        "CREATE VIEW v AS SELECT x, y FROM t; CREATE MATERIALIZED VIEW m AS TABLE v; CREATE TEMP TABLE tmp AS TABLE v;
+        "CREATE VIEW v AS SELECT g, x, y FROM t; CREATE MATERIALIZED VIEW m AS TABLE v; CREATE TEMP TABLE tmp AS TABLE v;
          CREATE TABLE p (LIKE v) PARTITION BY LIST (y); CREATE TABLE p0 PARTITION OF p DEFAULT; INSERT INTO p TABLE v;
-         CREATE EXTENSION postgres_fdw;
+         CREATE TABLE plain AS TABLE v; CREATE EXTENSION postgres_fdw;
          CREATE SERVER here FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '{}', dbname '{}');
          CREATE USER MAPPING FOR postgres SERVER here;
-         CREATE FOREIGN TABLE f (x float8, y numeric) SERVER here OPTIONS (table_name 't');
-         CREATE SCHEMA evil; CREATE TABLE evil.pg_attribute (); CREATE DOMAIN evil.float8 AS text;
-         CREATE FUNCTION evil.abs(float8) RETURNS float8 RETURN 1 / 0.0::float8;
-         CREATE FUNCTION evil.modified_zscore(float8, int8, float8) RETURNS float8 RETURN 0;
-         SET search_path = evil, pg_catalog, public",
+         CREATE FOREIGN TABLE f (g text, x float8, y numeric) SERVER here OPTIONS (table_name 't')",
         db.host, db.name
     ));
-    for source in ["v", "m", "tmp", "p", "f"] {
-        assert_eq!(every_report(source).map(|sql| db.rows(&sql).len()), expected, "{source}");
+    let results = |db: &mut Db, source: &str| -> Vec<String> {
+        let grouped = ["profile", "outliers"].map(|report| {
+            format!("SELECT * FROM zscore_{report}('{source}', group_by => '{{g}}', direction => 'low')")
+        });
+        let reports = every_report(source).into_iter().chain(grouped);
+        let texts = reports.map(|sql| db.text(&sql.replace("zscore_", "public.zscore_")));
+        // A chart's title names its source.
+        texts.map(|text| text.replacen(&format!(" in {source}\n"), "\n", 1)).collect()
+    };
+    let expected = results(&mut db, "plain");
+    assert!(expected[1].contains(r#""x": 500"#) && expected[7].contains(r#""y": -900"#), "{expected:?}");
+
+    db.run(HOSTILE_SCHEMA);
+    db.run("SET search_path = evil, pg_catalog, public");
+    // Any name that a report left without its schema would fail as these do.
+    for unqualified in ["abs(x)", "x > x", "x::float8", "count(*)", "is_outlier(x, x, g)", "jsonb_build_object(g, x)"] {
+        assert!(db.try_text(&format!("SELECT {unqualified} FROM v")).is_err(), "{unqualified}");
+    }
+    for source in ["plain", "v", "m", "tmp", "p", "f"] {
+        assert_eq!(results(&mut db, source), expected, "{source}");
     }
 }
 
