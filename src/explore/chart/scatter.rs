@@ -144,7 +144,8 @@ fn text(points: &mut dyn Points, legend: &Legend, x: &Axis, y: &Axis) -> Vec<Str
         lines.push(format!("{:>indent$} {edge}{line}", row_labels[row].as_deref().unwrap_or_default()));
     }
 
-    let (mut rule, mut tick_labels) = (vec!['-'; left + columns + right], String::new());
+    let mut rule = vec!['-'; left + columns + right];
+    let mut tick_labels = String::new();
     for (tick, label) in x.ticks(TEXT_TICKS) {
         let column = left + x.cell(tick, columns) - 1;
         let start =
