@@ -19,7 +19,7 @@ use crate::spill::shared_files::Received;
 use crate::spill::tape::Readers;
 use crate::stats::{Exclusion, Method, Queue, Selector, SlidingMedian, SlidingOrder, Value, Values, method};
 
-type State<'group> = Internal<'group, Collected<'group>>;
+type MedianState<'group> = Internal<'group, Collected<'group>>;
 
 enum Collected<'group> {
     /// Asked once, at the end.
@@ -58,7 +58,7 @@ impl<'group> Collected<'group> {
 
 sql_functions!(
     /// Adds a value.
-    fn zscore_median_step(call: &Call, state: State<'group>, x: Option<Value>) -> State<'group> {
+    fn zscore_median_step(call: &Call, state: MedianState<'group>, x: Option<Value>) -> MedianState<'group> {
         let mut state = state;
         let x = x.unwrap_or(Value::NULL);
         match state.get_or_insert_with(call, |memory| Collected::new(call, memory)) {
@@ -69,7 +69,7 @@ sql_functions!(
     }
 
     /// Removes a value from a sliding frame. NULL makes the executor start the frame again.
-    fn zscore_median_leave(_call: &Call, state: State<'group>) -> Option<State<'group>> {
+    fn zscore_median_leave(_call: &Call, state: MedianState<'group>) -> Option<MedianState<'group>> {
         let mut state = state;
         let Collected::Frame(frame) = state.get()? else { return None };
         frame.drop_oldest();
@@ -77,7 +77,7 @@ sql_functions!(
     }
 
     /// Packs a worker's state. Spilled values travel by file.
-    fn zscore_median_serialize(call: &'call Call, state: State<'group>) -> Option<Bytea<'call>> {
+    fn zscore_median_serialize(call: &'call Call, state: MedianState<'group>) -> Option<Bytea<'call>> {
         let mut state = state;
         let Collected::Group(bag, store) = state.get()? else { return None };
         let mut packed = Buffer::new_in(call.result_memory());
@@ -98,9 +98,9 @@ sql_functions!(
     fn zscore_median_combine(
         call: &Call<'site>,
         #[cache] received: &mut Option<&'site mut Received>,
-        state: State<'group>,
+        state: MedianState<'group>,
         packed: Deserialized<'call, &'call [u64]>,
-    ) -> State<'group> {
+    ) -> MedianState<'group> {
         let (mut state, mut packed) = (state, packed.0);
         let received = received.get_or_insert_with(|| call.site_memory().keep_until_reset(Received::new()));
         let collected = state.get_or_insert_with(call, |memory| Collected::new(call, memory));
@@ -114,7 +114,7 @@ sql_functions!(
     fn zscore_median_final(
         call: &Call<'site>,
         #[cache] selector: &mut Option<CachedSelector<'site>>,
-        state: State<'group>,
+        state: MedianState<'group>,
     ) -> Option<f64> {
         let mut state = state;
         let selector = selector.get_or_insert_with(|| per_context::selector(call.site_memory()));
@@ -127,7 +127,7 @@ sql_functions!(
     fn zscore_mad_final(
         call: &Call<'site>,
         #[cache] selector: &mut Option<CachedSelector<'site>>,
-        state: State<'group>,
+        state: MedianState<'group>,
     ) -> Option<f64> {
         let mut state = state;
         let selector = selector.get_or_insert_with(|| per_context::selector(call.site_memory()));
@@ -138,7 +138,7 @@ sql_functions!(
     fn modified_zscore_agg_final(
         call: &'call Call<'site>,
         #[cache] cache: &mut Option<(CachedSelector<'site>, BaselineWriter<'site>)>,
-        state: State<'group>,
+        state: MedianState<'group>,
     ) -> ResultRow<'call> {
         let mut state = state;
         let (selector, writer) = cache.get_or_insert_with(|| {

@@ -1,6 +1,6 @@
 //! Scores, bounds and clipping against a stored baseline or known parameters.
 
-use super::stored::{Baseline, BaselineReader};
+use super::stored::{BaselineReader, StoredBaseline};
 use crate::pg::call::{Call, sql_functions};
 use crate::pg::error::{Code, Report};
 use crate::pg::input::Input;
@@ -97,7 +97,7 @@ fn significant_part(x: Value, spread: f64) -> Value {
 
 /// Refuses a score that depends on digits of the center which the baseline could not store.
 #[cold]
-fn check_rounding(call: &Call, baseline: &Baseline, spread: f64, x: Value) {
+fn check_rounding(call: &Call, baseline: &StoredBaseline, spread: f64, x: Value) {
     // A float has been rounded by as much as the center, so its score is as right as it is itself.
     if matches!(Input::of(call.argument_types()[0]), Some(Input::Real | Input::Double)) {
         return;

@@ -12,14 +12,14 @@ const STORED_BYTES: usize = 80;
 
 /// A baseline whose fields make sense together. Those that are NULL for want of values are 0.
 #[derive(Clone, Copy)]
-pub struct Baseline {
+pub struct StoredBaseline {
     pub method: Method,
     pub count: u64,
     pub center: f64,
     pub spread: f64,
 }
 
-impl Baseline {
+impl StoredBaseline {
     const EMPTY: Self = Self { method: Method::Standard, count: 0, center: 0.0, spread: 0.0 };
 
     #[inline]
@@ -65,22 +65,22 @@ impl Baseline {
 pub struct BaselineReader<'site> {
     row_type: Option<RowType<'site>>,
     /// The last baseline and its stored bytes. Most queries score every row against the same one.
-    last: Baseline,
+    last: StoredBaseline,
     last_bytes: [u8; STORED_BYTES],
     last_len: usize,
 }
 
 impl Default for BaselineReader<'_> {
     fn default() -> Self {
-        Self { row_type: None, last: Baseline::EMPTY, last_bytes: [0; STORED_BYTES], last_len: 0 }
+        Self { row_type: None, last: StoredBaseline::EMPTY, last_bytes: [0; STORED_BYTES], last_len: 0 }
     }
 }
 
 impl<'site> BaselineReader<'site> {
     /// A NULL baseline is read as an empty one.
     #[inline]
-    pub fn read(&mut self, call: &Call<'site>, row: Option<Composite>) -> &Baseline {
-        let Some(row) = row else { return &Baseline::EMPTY };
+    pub fn read(&mut self, call: &Call<'site>, row: Option<Composite>) -> &StoredBaseline {
+        let Some(row) = row else { return &StoredBaseline::EMPTY };
         let bytes = row.bytes();
         if bytes != &self.last_bytes[..self.last_len] {
             self.decode(call, row, bytes);
@@ -92,7 +92,7 @@ impl<'site> BaselineReader<'site> {
         let row_type = self.row_type.get_or_insert_with(|| RowType::of_value(row, call.site_memory()));
         let [method, count, center, spread] = row_type.fields(row);
         let name = |field: &'static str| move || format!("the baseline's {field}");
-        self.last = Baseline::checked(
+        self.last = StoredBaseline::checked(
             method.get::<Text>(name("method")).as_deref(),
             count.get(name("n")),
             center.get(name("center")),

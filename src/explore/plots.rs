@@ -97,7 +97,7 @@ impl Subject {
         render: impl FnOnce(&mut dyn Points, Legend, [Dimension; 2]) -> String,
     ) -> String {
         let memory = OwnedMemory::new(call.result_memory(), c"zscore chart");
-        let mut points = Spool::new(memory.get());
+        let mut points = WaitingPoints::new(memory.get());
         let mut legend = Legend { title, rule: self.rule(request), ..Legend::default() };
         // Bounds can be drawn when one baseline of y decides the flags.
         let has_bounds = matches!(&self.marks, Marks::Scores(checked) if checked.contains(&self.y))
@@ -196,18 +196,18 @@ impl Subject {
 }
 
 /// The points wait here until the axes are known.
-struct Spool<'m> {
+struct WaitingPoints<'m> {
     tape: Tape<'m>,
     reader: TapeReader<'m>,
 }
 
-impl<'m> Spool<'m> {
+impl<'m> WaitingPoints<'m> {
     fn new(memory: Memory<'m>) -> Self {
         Self { tape: Tape::new(memory, budget::for_points(), Readers::ThisProcess), reader: TapeReader::new(memory) }
     }
 }
 
-impl Points for Spool<'_> {
+impl Points for WaitingPoints<'_> {
     fn for_each(&mut self, visit: &mut dyn FnMut(Point)) {
         self.reader.rewind();
         while !self.reader.is_at_end(&self.tape) {

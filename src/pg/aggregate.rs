@@ -30,17 +30,17 @@ impl Call<'_> {
 
 /// SQL has one type for all such states, so each says what it is.
 #[repr(C)]
-struct Tagged<T> {
+struct TaggedState<T> {
     tag: TypeId,
     state: T,
 }
 
 /// A state of type `internal`, or NULL.
-pub struct Internal<'group, T>(Option<&'group mut Tagged<T>>, PhantomData<*mut &'group ()>);
+pub struct Internal<'group, T>(Option<&'group mut TaggedState<T>>, PhantomData<*mut &'group ()>);
 
 impl<'group, T> Internal<'group, T> {
     pub fn new(memory: Memory<'group>, state: T) -> Self {
-        Self(Some(memory.keep(Tagged { tag: typeid::of::<T>(), state })), PhantomData)
+        Self(Some(memory.keep(TaggedState { tag: typeid::of::<T>(), state })), PhantomData)
     }
 
     #[inline(always)]

@@ -14,7 +14,7 @@ const BRANCH_CAPACITY: usize = 64;
 /// the leaf of each recent answer, and seldom has to descend to read.
 pub struct RankTree<H: Host> {
     leaves: Nodes<Value, H>,
-    branches: Nodes<Child, H>,
+    branches: Nodes<Subtree, H>,
     root: usize,
     /// 0 when the root is a leaf.
     height: u32,
@@ -23,7 +23,7 @@ pub struct RankTree<H: Host> {
 }
 
 #[derive(Clone, Copy)]
-struct Child {
+struct Subtree {
     largest: Value,
     count: usize,
     node: usize,
@@ -260,12 +260,12 @@ impl<H: Host> RankTree<H> {
         last.expect("only the root can be empty")
     }
 
-    fn summary(&self, node: usize, height: u32) -> Child {
+    fn summary(&self, node: usize, height: u32) -> Subtree {
         let count = match height {
             0 => self.leaves.nodes[node].len(),
             _ => self.branches.nodes[node].iter().map(|child| child.count).sum(),
         };
-        Child { largest: self.largest(node, height), count, node }
+        Subtree { largest: self.largest(node, height), count, node }
     }
 }
 
@@ -281,7 +281,7 @@ fn count_up_to(leaf: &[Value], x: Value) -> usize {
 
 /// The first child whose values reach `x`, or else the last.
 #[inline(always)]
-fn child_for(children: &[Child], x: Value) -> usize {
+fn child_for(children: &[Subtree], x: Value) -> usize {
     let candidates = &children[..children.len() - 1];
     let index = count_leading(candidates, |child| child.largest.hi < x.hi);
     match candidates.get(index) {

@@ -95,7 +95,8 @@ fn a_queue_summarizes_what_is_left_in_it() {
             }
             if rng.random_bool(0.5) {
                 let left = values[end - moments.len() as usize..end].iter().copied();
-                let fits = [(Method::Standard, moments.summary().fit(false)), (Method::Modified, order.summary().fit())];
+                let fits =
+                    [(Method::Standard, moments.summary().fit(false)), (Method::Modified, order.summary().fit())];
                 for (method, fit) in fits {
                     let expected = fit_afresh(method, left.clone());
                     assert_same(fit.center(), expected.center());

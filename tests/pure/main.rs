@@ -23,9 +23,11 @@ mod bands;
 mod bounds;
 mod charts;
 mod detectors;
+mod frames;
 mod medians;
 mod moments;
 mod numbers;
+mod selection;
 mod values;
 
 use allocator_api2::alloc::Global;
