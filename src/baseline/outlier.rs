@@ -2,7 +2,7 @@
 
 use crate::pg::call::sql_functions;
 use crate::pg::options;
-use crate::pg::planner_support::{Answer, Request};
+use crate::pg::planner::{SupportAnswer, SupportRequest};
 use crate::pg::types::Text;
 
 /// The share of rows that the planner should expect to be flagged. Its own guess is a third.
@@ -16,8 +16,11 @@ sql_functions!(
     }
 
     /// The planner support function of `is_outlier`.
-    fn zscore_is_outlier_support(_call: &Call, request: Request) -> Answer {
+    fn zscore_is_outlier_support(_call: &Call, request: SupportRequest) -> SupportAnswer {
         // The direction ignores collation, and postgres_fdw keeps a call that has one on the local server.
-        request.answer_selectivity(FLAGGED_SHARE).or_else(|| request.answer_without_collation()).unwrap_or(Answer::NONE)
+        request
+            .answer_selectivity(FLAGGED_SHARE)
+            .or_else(|| request.answer_without_collation())
+            .unwrap_or(SupportAnswer::NONE)
     }
 );

@@ -74,3 +74,25 @@ pub fn lock_relation(name: &str) -> Oid {
         RangeVarGetRelidExtended(name, pg_sys::AccessShareLock as _, 0, std::ptr::null(), std::ptr::null_mut())
     }
 }
+
+/// What the executor does for each function that it is about to call.
+pub fn check_execute_privilege(function: Oid) {
+    // SAFETY: catalog lookups, and the hook's documented arguments.
+    unsafe {
+        #[cfg(any(feature = "pg14", feature = "pg15"))]
+        let access = pg_sys::pg_proc_aclcheck(function, pg_sys::GetUserId(), pg_sys::ACL_EXECUTE);
+        #[cfg(not(any(feature = "pg14", feature = "pg15")))]
+        let access = pg_sys::object_aclcheck(
+            pg_sys::ProcedureRelationId,
+            function,
+            pg_sys::GetUserId(),
+            pg_sys::ACL_EXECUTE.into(),
+        );
+        if access != pg_sys::AclResult::ACLCHECK_OK {
+            pg_sys::aclcheck_error(access, pg_sys::ObjectType::OBJECT_FUNCTION, pg_sys::get_func_name(function));
+        }
+        if (&raw const pg_sys::object_access_hook).read().is_some() {
+            pg_sys::RunFunctionExecuteHook(function);
+        }
+    }
+}

@@ -1,22 +1,13 @@
 //! Errors in PostgreSQL's form: SQLSTATE, message, detail and hint.
 
-use std::ffi::{CString, c_char, c_int};
-use std::panic::Location;
+#![forbid(unsafe_code)]
+
+use std::ffi::CString;
 
 pub use pgrx::PgSqlErrorCode as Code;
 use pgrx::pg_sys;
 
-use super::guard::guarded;
-use super::text;
-
-unsafe extern "C-unwind" {
-    fn errstart(level: c_int, domain: *const c_char) -> bool;
-    fn errcode(code: c_int) -> c_int;
-    fn errmsg_internal(format: *const c_char, ...) -> c_int;
-    fn errdetail_internal(format: *const c_char, ...) -> c_int;
-    fn errhint(format: *const c_char, ...) -> c_int;
-    fn errfinish(file: *const c_char, line: c_int, function: *const c_char);
-}
+use super::{guard, text};
 
 /// A message for the client.
 #[must_use]
@@ -65,23 +56,7 @@ impl Report {
 
     #[track_caller]
     fn send(&self, level: u32) {
-        let caller = Location::caller();
-        // SAFETY: this is ereport. The strings outlive the call, which copies them; the file name is static.
-        unsafe {
-            guarded(|| {
-                if errstart(level as c_int, std::ptr::null()) {
-                    errcode(self.code as c_int);
-                    errmsg_internal(c"%s".as_ptr(), self.message.as_ptr());
-                    if let Some(detail) = &self.detail {
-                        errdetail_internal(c"%s".as_ptr(), detail.as_ptr());
-                    }
-                    if let Some(hint) = &self.hint {
-                        errhint(c"%s".as_ptr(), hint.as_ptr());
-                    }
-                    errfinish(caller.file_as_c_str().as_ptr(), caller.line() as c_int, std::ptr::null());
-                }
-            });
-        }
+        guard::ereport(level, self.code, &self.message, self.detail.as_deref(), self.hint.as_deref());
     }
 }
 

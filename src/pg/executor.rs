@@ -1,9 +1,11 @@
-//! What a custom scan needs of the executor: its children's rows, its expressions, and its own result.
+//! What a custom scan needs of the executor: its children's rows, its expressions, its own result, and EXPLAIN.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_char, c_int};
 use std::marker::PhantomData;
 
-use pgrx::pg_sys::{self, Datum, EState, ExprContext, ExprState, NodeTag, PlanState, ScanState, TupleTableSlot};
+use pgrx::pg_sys::{
+    self, Datum, EState, ExplainState, ExprContext, ExprState, List, NodeTag, PlanState, ScanState, TupleTableSlot,
+};
 
 use super::datum::float_datum;
 use super::field::Field;
@@ -11,29 +13,32 @@ use super::guard::{guarded, import};
 use super::memory::{Buffer, Memory};
 use super::nodes::{self, items};
 use super::progress;
-use super::row::{self, Row, RowType};
+use super::row::{self, ScanRow, ScanRowType};
 use super::types::FromSql;
-use super::{catalog, slot};
+use super::{catalog, text};
 
 import! {
     fn ExecInitNode(plan: *mut pg_sys::Plan, state: *mut EState, flags: c_int) -> *mut PlanState;
     fn ExecReScan(node: *mut PlanState);
     fn ExecEndNode(node: *mut PlanState);
     fn MemoryContextReset(context: pg_sys::MemoryContext);
+    fn ExplainPropertyList(label: *const c_char, items: *mut List, output: *mut ExplainState);
+    fn ExplainPropertyText(label: *const c_char, text: *const c_char, output: *mut ExplainState);
+    fn ExplainPropertyInteger(label: *const c_char, unit: *const c_char, value: i64, output: *mut ExplainState);
 }
 
 /// A plan node whose rows are read forwards.
-pub struct Child<'m> {
+pub struct ChildPlan<'m> {
     state: *mut PlanState,
     /// Where each column of `row` stands in the node's own rows.
     sources: &'m [usize],
     /// How many of the node's columns have to be read.
     width: usize,
-    row: Row<'m>,
+    row: ScanRow<'m>,
     has_row: bool,
 }
 
-impl<'m> Child<'m> {
+impl<'m> ChildPlan<'m> {
     /// Begins `plan`, and checks that the columns at `sources` make a row of `row_type`.
     ///
     /// # Safety
@@ -43,7 +48,7 @@ impl<'m> Child<'m> {
         plan: *mut pg_sys::Plan,
         executor: *mut EState,
         flags: c_int,
-        row_type: &'m RowType<'m>,
+        row_type: &'m ScanRowType<'m>,
         sources: &'m [usize],
     ) -> Self {
         assert_eq!(sources.len(), row_type.width());
@@ -56,7 +61,7 @@ impl<'m> Child<'m> {
             row::require_type(attribute.atttypid, row_type.type_id(column));
         }
         let width = sources.iter().map(|source| source + 1).max().unwrap_or(0);
-        Self { state, sources, width, row: Row::new(memory, row_type), has_row: false }
+        Self { state, sources, width, row: ScanRow::new(memory, row_type), has_row: false }
     }
 
     /// For the parent to show to PostgreSQL.
@@ -66,7 +71,7 @@ impl<'m> Child<'m> {
 
     /// Moves to the next row, if there is one.
     #[inline(always)]
-    pub fn next(&mut self) -> Option<&Row<'m>> {
+    pub fn next(&mut self) -> Option<&ScanRow<'m>> {
         let state = self.state;
         let width = self.width;
         self.has_row = false;
@@ -80,16 +85,13 @@ impl<'m> Child<'m> {
             // One guard serves both calls, as it costs about as much as either.
             let fetched = guarded(|| {
                 let fetched = code(state);
-                if !slot::has_row(fetched) {
+                if !row::holds_row(fetched) {
                     return std::ptr::null_mut();
                 }
-                slot::deform(fetched, width);
+                row::deform(fetched, width);
                 fetched
             });
-            let fetched = fetched.as_ref()?;
-            for (field, &source) in self.row.fields_mut().iter_mut().zip(self.sources) {
-                field.set((!*fetched.tts_isnull.add(source)).then_some(*fetched.tts_values.add(source)));
-            }
+            self.row.load(fetched.as_ref()?, self.sources.iter().copied());
         }
         self.has_row = true;
         Some(&self.row)
@@ -97,7 +99,7 @@ impl<'m> Child<'m> {
 
     /// The row that [`next`](Self::next) last gave.
     #[inline(always)]
-    pub fn current(&self) -> Option<&Row<'m>> {
+    pub fn current(&self) -> Option<&ScanRow<'m>> {
         self.has_row.then_some(&self.row)
     }
 
@@ -119,14 +121,14 @@ impl<'m> Child<'m> {
 }
 
 /// An expression that refers to no row.
-pub struct Expression<'m> {
+pub struct CompiledExpr<'m> {
     state: *mut ExprState,
     type_id: pg_sys::Oid,
     context: *mut ExprContext,
     query: PhantomData<&'m ()>,
 }
 
-impl Expression<'_> {
+impl CompiledExpr<'_> {
     /// # Safety
     /// `expression` must be such an expression from the plan of `node`, whose query must outlast the result.
     pub unsafe fn new(expression: *mut pg_sys::Expr, node: *mut PlanState) -> Self {
@@ -156,7 +158,7 @@ impl Expression<'_> {
 /// Computes the target list of a scan whose tuple is a row followed by `float8` columns.
 pub struct Projection<'m> {
     node: *mut ScanState,
-    row_type: &'m RowType<'m>,
+    row_type: &'m ScanRowType<'m>,
     /// When the result needs no computing: each column's place in the scan tuple, or `None` for a NULL constant.
     copies: Option<Buffer<'m, Option<usize>>>,
 }
@@ -164,7 +166,7 @@ pub struct Projection<'m> {
 impl<'m> Projection<'m> {
     /// # Safety
     /// `node` must be a custom scan that is beginning, in a query that lasts for `'m`.
-    pub unsafe fn new(memory: Memory<'m>, node: *mut ScanState, row_type: &'m RowType<'m>) -> Self {
+    pub unsafe fn new(memory: Memory<'m>, node: *mut ScanState, row_type: &'m ScanRowType<'m>) -> Self {
         // SAFETY: as promised. A target list holds target entries.
         unsafe {
             let scanned = (*(*node).ss_ScanTupleSlot).tts_tupleDescriptor;
@@ -186,23 +188,23 @@ impl<'m> Projection<'m> {
         }
     }
 
-    /// The node's result, which points into `row`.
+    /// The node's result, which points into `row`. Any columns of the scan tuple after `floats` are NULL.
     #[inline(always)]
-    pub fn project(&mut self, row: &Row, floats: &[Option<f64>]) -> *mut TupleTableSlot {
+    pub fn project(&mut self, row: &ScanRow, floats: &[Option<f64>]) -> *mut TupleTableSlot {
         row.assert_type(self.row_type);
         let fields = row.fields();
         let scanned = |index: usize| match fields.get(index) {
             Some(field) => field.get(),
-            None => floats[index - fields.len()].map(float_datum),
+            None => floats.get(index - fields.len())?.map(float_datum),
         };
         // SAFETY: a custom scan's slots are virtual, and `new` checked their types.
         unsafe {
             let Some(copies) = &self.copies else {
-                slot::fill((*self.node).ss_ScanTupleSlot, scanned);
+                row::fill_slot((*self.node).ss_ScanTupleSlot, scanned);
                 return self.compute();
             };
             let result = (*self.node).ps.ps_ResultTupleSlot;
-            slot::fill(result, |index| copies[index].and_then(scanned));
+            row::fill_slot(result, |index| copies[index].and_then(scanned));
             result
         }
     }
@@ -220,7 +222,7 @@ impl<'m> Projection<'m> {
             }
             (*context).ecxt_scantuple = (*self.node).ss_ScanTupleSlot;
             let result = (*projection).pi_state.resultslot;
-            slot::mark_filled(result);
+            row::mark_filled(result);
             // PostgreSQL 18 asserts that a projection has nowhere to put a result, and earlier versions write one.
             let mut is_null = false;
             let is_null = if cfg!(feature = "pg18") { std::ptr::null_mut() } else { &raw mut is_null };
@@ -239,5 +241,55 @@ unsafe fn evaluate(expression: *mut ExprState, context: *mut ExprContext, is_nul
     unsafe {
         let code = (*expression).evalfunc.expect("a compiled expression");
         Memory::new((*context).ecxt_per_tuple_memory).enter(|| guarded(|| code(expression, context, is_null)))
+    }
+}
+
+/// The part of EXPLAIN's output that describes one custom scan.
+pub struct Explain {
+    plan: *mut pg_sys::CustomScan,
+    deparse_context: *mut List,
+    output: *mut ExplainState,
+}
+
+impl Explain {
+    /// # Safety
+    /// The arguments must be those of a call to `ExplainCustomScan` for `plan`, and that call must outlast the result.
+    pub unsafe fn new(plan: *mut pg_sys::CustomScan, ancestors: *mut List, output: *mut ExplainState) -> Self {
+        // SAFETY: as promised.
+        let deparse_context =
+            unsafe { pg_sys::set_deparse_context_plan((*output).deparse_cxt, plan.cast(), ancestors) };
+        Self { plan, deparse_context, output }
+    }
+
+    /// A column of the scan tuple, as SQL.
+    pub fn scan_column(&self, index: usize) -> String {
+        // SAFETY: a target list holds target entries, and the result is a C string.
+        unsafe {
+            let entry = items::<pg_sys::TargetEntry>((*self.plan).custom_scan_tlist).nth(index).expect("a column");
+            let is_verbose = (*self.output).verbose;
+            text::from_c_string(pg_sys::deparse_expression(
+                (*entry).expr.cast(),
+                self.deparse_context,
+                is_verbose,
+                false,
+            ))
+        }
+    }
+
+    pub fn list(&mut self, label: &CStr, values: &[String]) {
+        let values: Vec<_> = values.iter().map(|value| text::to_server(value)).collect();
+        let list = nodes::list(values.iter().map(|value| value.as_ptr().cast_mut()));
+        // SAFETY: the list holds C strings, which are only read.
+        unsafe { ExplainPropertyList(label.as_ptr(), list, self.output) }
+    }
+
+    pub fn text(&mut self, label: &CStr, value: &str) {
+        // SAFETY: both are C strings.
+        unsafe { ExplainPropertyText(label.as_ptr(), text::to_server(value).as_ptr(), self.output) }
+    }
+
+    pub fn integer(&mut self, label: &CStr, value: i64) {
+        // SAFETY: the label is a C string, and the unit may be NULL.
+        unsafe { ExplainPropertyInteger(label.as_ptr(), std::ptr::null(), value, self.output) }
     }
 }

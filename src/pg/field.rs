@@ -45,7 +45,8 @@ impl<'a> Field<'a> {
 
     pub fn copy_to<'m>(self, memory: Memory<'m>) -> Field<'m> {
         import! { fn datumCopy(value: Datum, by_value: bool, length: std::ffi::c_int) -> Datum; }
-        let (mut length, mut by_value) = (0, false);
+        let mut length = 0;
+        let mut by_value = false;
         // SAFETY: the value is copied as its own type.
         let datum = memory.enter(|| unsafe {
             pg_sys::get_typlenbyval(self.type_id, &mut length, &mut by_value);

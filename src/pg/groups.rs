@@ -8,13 +8,18 @@ use pgrx::pg_sys::{self, Datum, FmgrInfo, Oid};
 
 use super::guard::import;
 use super::memory::{Buffer, Memory, OwnedMemory};
-use super::row::{Key, Row, RowType};
+use super::row::{Key, ScanRow, ScanRowType};
 use super::varlena;
 
 import! {
     fn FunctionCall1Coll(function: *mut FmgrInfo, collation: Oid, value: Datum) -> Datum;
     fn FunctionCall2Coll(function: *mut FmgrInfo, collation: Oid, left: Datum, right: Datum) -> Datum;
 }
+
+/// AllocSet rounds a small allocation up to a power of two, and puts at most so many bytes before it.
+const CHUNK_HEADER_BYTES: usize = 16;
+/// What a NULL key hashes as: alternating bits, which few real keys have.
+const NULL_BITS: u64 = 0x5555_5555_5555_5555;
 
 struct KeyColumn {
     index: usize,
@@ -43,12 +48,12 @@ pub struct Groups<'m> {
     copies: OwnedMemory<'m>,
     copied_bytes: usize,
     /// What [`key`](Self::key) last gave.
-    key_row: Row<'m>,
+    key_row: ScanRow<'m>,
 }
 
 impl<'m> Groups<'m> {
-    pub fn new(memory: Memory<'m>, row_type: &'m RowType<'m>, keys: &[Key]) -> Self {
-        let key_row = Row::new(memory, row_type);
+    pub fn new(memory: Memory<'m>, row_type: &'m ScanRowType<'m>, keys: &[Key]) -> Self {
+        let key_row = ScanRow::new(memory, row_type);
         let keys = keys.iter().map(|key| {
             row_type.require_operator(key.column, key.equality.into());
             let length = key_row.fields()[key.column].length();
@@ -84,7 +89,7 @@ impl<'m> Groups<'m> {
 
     /// The group of a row. It may leave garbage in the current memory context.
     #[inline(always)]
-    pub fn find(&self, row: &Row) -> Option<u32> {
+    pub fn find(&self, row: &ScanRow) -> Option<u32> {
         if self.keys.is_empty() {
             return (!self.table.is_empty()).then_some(0);
         }
@@ -102,13 +107,13 @@ impl<'m> Groups<'m> {
     }
 
     /// Adds the group of a row that has none.
-    pub fn add(&mut self, row: &Row) -> u32 {
+    pub fn add(&mut self, row: &ScanRow) -> u32 {
         let hash = self.hash(row);
         let group = self.len() as u32;
         for key in &self.keys {
             let field = &row.fields()[key.index];
             let copy = field.referenced_bytes().map(|bytes| {
-                self.copied_bytes += bytes.len().next_power_of_two() + 16;
+                self.copied_bytes += bytes.len().next_power_of_two() + CHUNK_HEADER_BYTES;
                 Datum::from(self.copies.get().collect(bytes.iter().copied()).leak().as_ptr())
             });
             self.values.push(copy.or(field.get()));
@@ -118,7 +123,7 @@ impl<'m> Groups<'m> {
     }
 
     /// A group's key, with NULL in the other columns.
-    pub fn key(&mut self, group: usize) -> &Row<'m> {
+    pub fn key(&mut self, group: usize) -> &ScanRow<'m> {
         let values = &self.values[group * self.keys.len()..][..self.keys.len()];
         // SAFETY: the values came from these columns, and their copies stay while the row is lent.
         let fields = unsafe { self.key_row.fields_mut() };
@@ -130,12 +135,12 @@ impl<'m> Groups<'m> {
 
     /// Every use of a row starts here, so this is where its type is checked.
     #[inline(always)]
-    fn hash(&self, row: &Row) -> u32 {
+    fn hash(&self, row: &ScanRow) -> u32 {
         row.assert_type(self.key_row.row_type());
         let mut hasher = FixedState::default().build_hasher();
         for key in &self.keys {
             match (row.fields()[key.index].get(), &key.comparison) {
-                (None, _) => hasher.write_u64(u64::MAX / 3),
+                (None, _) => hasher.write_u64(NULL_BITS),
                 (Some(value), Comparison::Bits(mask)) => hasher.write_u64(value.value() as u64 & mask),
                 // SAFETY: the value has the key's type, which is text.
                 (Some(value), Comparison::Bytes) => hasher.write(unsafe { varlena::contents(value) }),

@@ -1,12 +1,15 @@
-//! Carries PostgreSQL's errors, which are `longjmp`s, across Rust frames.
+//! Raises PostgreSQL's errors, which are `longjmp`s, carries them across Rust frames, and catches them.
 //!
 //! pgrx's own guard copies an error and raises it afresh, which drops its context, its table and
 //! constraint names, and any SQLSTATE that pgrx does not know. That is fine for catalog lookups. Calls that run
 //! users' code go through [`guarded`], which leaves the error on PostgreSQL's stack and rethrows it whole.
 
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::ffi::{CStr, c_char, c_int};
+use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
 
-use pgrx::pg_sys;
+use pgrx::{PgSqlErrorCode, pg_sys};
+
+use super::text;
 
 /// The panic payload that stands for the error on top of PostgreSQL's error stack.
 struct Thrown;
@@ -19,7 +22,8 @@ struct Thrown;
 pub unsafe fn guarded<T: Copy>(call: impl FnOnce() -> T) -> T {
     // SAFETY: this is PG_TRY. The globals belong to the backend's only thread, and all are restored.
     unsafe {
-        let (handler, context) = (pg_sys::PG_exception_stack, pg_sys::error_context_stack);
+        let handler = pg_sys::PG_exception_stack;
+        let context = pg_sys::error_context_stack;
         let memory = pg_sys::CurrentMemoryContext;
         let mut result = None;
         let jumped = cee_scape::call_with_sigsetjmp(false, |buffer| {
@@ -79,6 +83,7 @@ pub(crate) use import;
 
 import! {
     fn ProcessInterrupts();
+    fn ReThrowError(error: *mut pg_sys::ErrorData);
 }
 
 /// Unwinds if the query has been cancelled or has timed out.
@@ -97,4 +102,70 @@ pub fn allow_cancel() {
 fn process_interrupts() {
     // SAFETY: it may be called at any time outside a critical section.
     unsafe { ProcessInterrupts() }
+}
+
+/// Sends a message whose text is in the database's encoding. At the level of an error, it unwinds.
+#[track_caller]
+pub(super) fn ereport(level: u32, code: PgSqlErrorCode, message: &CStr, detail: Option<&CStr>, hint: Option<&CStr>) {
+    unsafe extern "C-unwind" {
+        fn errstart(level: c_int, domain: *const c_char) -> bool;
+        fn errcode(code: c_int) -> c_int;
+        fn errmsg_internal(format: *const c_char, ...) -> c_int;
+        fn errdetail_internal(format: *const c_char, ...) -> c_int;
+        fn errhint(format: *const c_char, ...) -> c_int;
+        fn errfinish(file: *const c_char, line: c_int, function: *const c_char);
+    }
+    let caller = Location::caller();
+    // SAFETY: the strings outlive the call, which copies them; the file name is static.
+    unsafe {
+        guarded(|| {
+            if errstart(level as c_int, std::ptr::null()) {
+                errcode(code as c_int);
+                errmsg_internal(c"%s".as_ptr(), message.as_ptr());
+                if let Some(detail) = detail {
+                    errdetail_internal(c"%s".as_ptr(), detail.as_ptr());
+                }
+                if let Some(hint) = hint {
+                    errhint(c"%s".as_ptr(), hint.as_ptr());
+                }
+                errfinish(caller.file_as_c_str().as_ptr(), caller.line() as c_int, std::ptr::null());
+            }
+        });
+    }
+}
+
+/// Runs `work`, and if it fails undoes all that it did and returns the error's words. A cancel is not caught.
+pub fn in_subtransaction<T>(mut work: impl FnMut() -> T) -> Result<T, String> {
+    let mut result = None;
+    // SAFETY: this is PL/pgSQL's exception block. `entry` puts any failure on PostgreSQL's error stack,
+    // after the destructors have run, and the guarded closure only borrows.
+    unsafe {
+        let memory = pg_sys::CurrentMemoryContext;
+        let owner = pg_sys::CurrentResourceOwner;
+        pg_sys::BeginInternalSubTransaction(std::ptr::null());
+        pg_sys::CurrentMemoryContext = memory;
+        let outcome = catch_unwind(AssertUnwindSafe(|| guarded(|| entry(|| result = Some(work())))));
+        let error = outcome.err().map(|_| {
+            let error = pg_sys::CopyErrorData();
+            pg_sys::FlushErrorState();
+            error
+        });
+        if error.is_some() {
+            pg_sys::RollbackAndReleaseCurrentSubTransaction()
+        } else {
+            pg_sys::ReleaseCurrentSubTransaction()
+        }
+        pg_sys::CurrentMemoryContext = memory;
+        pg_sys::CurrentResourceOwner = owner;
+        if let Some(cancel) =
+            error.filter(|&error| (*error).sqlerrcode == PgSqlErrorCode::ERRCODE_QUERY_CANCELED as i32)
+        {
+            ReThrowError(cancel);
+        }
+        result.ok_or_else(|| {
+            let parts =
+                error.into_iter().flat_map(|error| [(*error).message, (*error).hint]).filter(|part| !part.is_null());
+            parts.map(|part| text::from_c_string(part)).collect::<Vec<_>>().join(". ")
+        })
+    }
 }

@@ -1,12 +1,12 @@
-//! The types that can be scored, and how each becomes a [`Value`].
+//! The types that can be scored.
 
-use pgrx::pg_sys::{self, Datum, Oid};
+#![forbid(unsafe_code)]
 
-use super::datum::as_float;
+use pgrx::pg_sys::{self, Oid};
+
+use super::catalog;
 use super::error::{Code, Report};
-use super::memory::Memory;
-use super::types::FromSql;
-use super::{catalog, numeric, varlena};
+use super::time::{DAY, SECOND};
 use crate::stats::Value;
 
 /// A type that can be scored.
@@ -28,7 +28,7 @@ impl Input {
     }
 
     #[inline(always)]
-    fn of_base_type(type_id: Oid) -> Option<Self> {
+    pub(super) fn of_base_type(type_id: Oid) -> Option<Self> {
         Some(match type_id {
             pg_sys::INT2OID => Self::Smallint,
             pg_sys::INT4OID => Self::Integer,
@@ -52,47 +52,16 @@ impl Input {
             Report::new(Code::ERRCODE_DATATYPE_MISMATCH, "x must be a number or an interval").raise()
         })
     }
-
-    /// # Safety
-    /// `datum` must be a value of this type.
-    #[inline(always)]
-    pub unsafe fn read(self, datum: Option<Datum>) -> Value {
-        let Some(datum) = datum else { return Value::NULL };
-        match self {
-            Self::Smallint => f64::from(datum.value() as i16).into(),
-            Self::Integer => f64::from(datum.value() as i32).into(),
-            Self::Bigint => (datum.value() as i64).into(),
-            Self::Real => f64::from(f32::from_bits(datum.value() as u32)).into(),
-            Self::Double => as_float(datum).into(),
-            // SAFETY: as promised.
-            Self::Numeric => numeric::decode(unsafe { varlena::contents(datum) }),
-            // SAFETY: as promised.
-            Self::Interval => seconds(unsafe { datum.cast_mut_ptr::<pg_sys::Interval>().read_unaligned() }),
-        }
-    }
 }
 
-impl FromSql<'_> for Value {
-    const EXPECTED: &'static str = "a number or an interval";
+// As in `extract(epoch from interval)`, a year is 365.25 days and any other month 30.
+const SECONDS_PER_DAY: i64 = DAY / SECOND;
+const SECONDS_PER_YEAR: i64 = 36_525 * SECONDS_PER_DAY / 100;
+const DAYS_PER_MONTH: i64 = 30;
+const MONTHS_PER_YEAR: i64 = 12;
 
-    #[inline(always)]
-    fn accepts(type_id: Oid) -> bool {
-        Input::of_base_type(type_id).is_some()
-    }
-
-    #[inline(always)]
-    unsafe fn from_datum(datum: Datum, type_id: Oid, _: Memory) -> Self {
-        // The commonest type goes first, as finding any other takes several comparisons.
-        if type_id == pg_sys::FLOAT8OID {
-            return as_float(datum).into();
-        }
-        // SAFETY: as promised.
-        Input::of_base_type(type_id).map_or(Value::NULL, |input| unsafe { input.read(Some(datum)) })
-    }
-}
-
-/// `extract(epoch from interval)`: a year is 365.25 days and any other month 30.
-fn seconds(pg_sys::Interval { time, day, month }: pg_sys::Interval) -> Value {
+/// `extract(epoch from interval)`.
+pub(super) fn seconds(pg_sys::Interval { time, day, month }: pg_sys::Interval) -> Value {
     if cfg!(any(feature = "pg17", feature = "pg18")) {
         match (time, day, month) {
             (i64::MAX, i32::MAX, i32::MAX) => return f64::INFINITY.into(),
@@ -100,8 +69,9 @@ fn seconds(pg_sys::Interval { time, day, month }: pg_sys::Interval) -> Value {
             _ => {}
         }
     }
-    let (day, month) = (i64::from(day), i64::from(month));
-    let whole_seconds = month / 12 * 31_557_600 + (month % 12 * 30 + day) * 86_400;
+    let years = i64::from(month) / MONTHS_PER_YEAR;
+    let days = i64::from(month) % MONTHS_PER_YEAR * DAYS_PER_MONTH + i64::from(day);
+    let whole_seconds = years * SECONDS_PER_YEAR + days * SECONDS_PER_DAY;
     // Summing whole microseconds first gives equal intervals the same bits, however they were written.
-    (Value::from(whole_seconds).times(1e6.into()) + Value::from(time)) / 1e6
+    (Value::from(whole_seconds).times((SECOND as f64).into()) + Value::from(time)) / SECOND as f64
 }

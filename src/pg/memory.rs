@@ -21,6 +21,10 @@ use crate::stats::Host;
 pub type Buffer<'m, T> = allocator_api2::vec::Vec<T, Memory<'m>>;
 
 const ALIGNMENT: usize = pg_sys::MAXIMUM_ALIGNOF as usize;
+/// As in PostgreSQL's default contexts.
+const FIRST_BLOCK_BYTES: usize = 8 << 10;
+/// An eighth of PostgreSQL's default, so that the unused end of a block is small beside `work_mem`.
+const MAX_BLOCK_BYTES: usize = 1 << 20;
 
 import! {
     fn MemoryContextAllocHuge(context: MemoryContext, size: usize) -> *mut u8;
@@ -52,7 +56,15 @@ impl<'m> Memory<'m> {
     /// A new context that ends with this one.
     pub fn child(self, name: &'static CStr) -> Self {
         // SAFETY: the parent is live and the name is static.
-        unsafe { Self::new(pg_sys::AllocSetContextCreateInternal(self.context, name.as_ptr(), 0, 8 << 10, 1 << 20)) }
+        unsafe {
+            Self::new(pg_sys::AllocSetContextCreateInternal(
+                self.context,
+                name.as_ptr(),
+                0,
+                FIRST_BLOCK_BYTES,
+                MAX_BLOCK_BYTES,
+            ))
+        }
     }
 
     /// The same context, refusing to grow past `zscore.max_frame_memory`.
@@ -92,23 +104,24 @@ impl<'m> Memory<'m> {
     /// The value lasts as long as the context, which may be longer than `'m`. Nothing that ends sooner may be put in it.
     pub unsafe fn shared<Key: PerContext>(self, make: impl FnOnce(Self) -> Key::In<'m>) -> &'m RefCell<Key::In<'m>> {
         #[repr(C)]
-        struct Tagged<T>(std::any::TypeId, T);
+        struct Keyed<T>(std::any::TypeId, T);
         // The list of reset callbacks is the only per-context storage that PostgreSQL offers.
         unsafe extern "C-unwind" fn marker(tagged: *mut c_void) {
             std::hint::black_box(tagged);
         }
-        let (marker, tag) = (marker as unsafe extern "C-unwind" fn(*mut c_void), std::any::TypeId::of::<Key>());
-        // SAFETY: only this function registers `marker`, always with a `Tagged` in the same context.
+        let marker = marker as unsafe extern "C-unwind" fn(*mut c_void);
+        let tag = std::any::TypeId::of::<Key>();
+        // SAFETY: only this function registers `marker`, always with a `Keyed` in the same context.
         unsafe {
             let mut callback = (*self.context).reset_cbs;
             while let Some(record) = callback.as_ref() {
                 let is_marker = record.func.is_some_and(|function| std::ptr::fn_addr_eq(function, marker));
                 if is_marker && *record.arg.cast::<std::any::TypeId>() == tag {
-                    return &(*record.arg.cast::<Tagged<_>>()).1;
+                    return &(*record.arg.cast::<Keyed<_>>()).1;
                 }
                 callback = record.next;
             }
-            let tagged: *mut _ = self.keep(Tagged(tag, RefCell::new(make(self))));
+            let tagged: *mut _ = self.keep(Keyed(tag, RefCell::new(make(self))));
             let record = MemoryContextCallback { func: Some(marker), arg: tagged.cast(), next: std::ptr::null_mut() };
             pg_sys::MemoryContextRegisterResetCallback(self.context, self.keep(record));
             &(*tagged).1

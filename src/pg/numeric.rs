@@ -13,11 +13,18 @@ const SPECIAL: u16 = 0xC000;
 const POSITIVE_INFINITY: u16 = 0xD000;
 const NEGATIVE_INFINITY: u16 = 0xF000;
 const SHORT_NEGATIVE: u16 = 0x2000;
+/// A short header ends in the weight, as 7 signed bits.
+const BITS_ABOVE_SHORT_WEIGHT: u32 = u16::BITS - 7;
+const NBASE: i64 = 10_000;
 
 /// The powers of the digits' base that a float8 holds exactly.
 const POWERS_OF_BASE: [f64; 6] = [1.0, 1e4, 1e8, 1e12, 1e16, 1e20];
 /// No tie between two float8s has more than 768 significant decimal digits.
 const DECIDING_DIGITS: usize = 200;
+/// Far more than the relative error that a few operations leave in a value's `lo`.
+const TIE_MARGIN: f64 = 1e-9;
+/// An `i128` holds 38 decimal digits, and rounding to `hi` may carry into one more.
+const COMPARED_DIGITS: i32 = 37;
 
 /// The value of a numeric's bytes. Its `hi` is what the cast to float8 gives.
 #[inline]
@@ -32,8 +39,10 @@ pub fn decode(bytes: &[u8]) -> Value {
                 _ => f64::NAN,
             });
         }
-        // The weight is the low 7 bits, signed.
-        SHORT => (header & SHORT_NEGATIVE != 0, i32::from((header << 9) as i16 >> 9), &words[1..]),
+        SHORT => {
+            let weight = (header << BITS_ABOVE_SHORT_WEIGHT) as i16 >> BITS_ABOVE_SHORT_WEIGHT;
+            (header & SHORT_NEGATIVE != 0, i32::from(weight), &words[1..])
+        }
         kind => (kind == LONG_NEGATIVE, i32::from(i16::from_ne_bytes(words[1])), &words[2..]),
     };
     let exponent = weight + 1 - digits.len() as i32;
@@ -44,10 +53,11 @@ pub fn decode(bytes: &[u8]) -> Value {
 /// `digits * 10000 ^ exponent`, when a few exact float operations can give it.
 #[inline]
 fn by_arithmetic(digits: &[[u8; 2]], exponent: i32) -> Option<Value> {
-    let integer = |digits: &[[u8; 2]]| digits.iter().fold(0, |sum, &d| sum * 10_000 + i64::from(u16::from_ne_bytes(d)));
+    let integer = |digits: &[[u8; 2]]| digits.iter().fold(0, |sum, &d| sum * NBASE + i64::from(u16::from_ne_bytes(d)));
     let power = |exponent: i32| POWERS_OF_BASE.get(exponent.unsigned_abs() as usize).copied();
     if let (..=3, Some(power)) = (digits.len(), power(exponent)) {
-        // Both operands are exact, so the one rounding is the right one.
+        // Both operands are exact, so the one rounding is the right one. This is the fast path of Clinger, "How to
+        // Read Floating Point Numbers Accurately" (1990).
         let whole = integer(digits) as f64;
         if exponent >= 0 {
             return Some(Value::product(whole, power));
@@ -66,7 +76,7 @@ fn by_arithmetic(digits: &[[u8; 2]], exponent: i32) -> Option<Value> {
         _ => return None,
     };
     // Too near a tie to be sure of `hi`.
-    (value.hi + value.lo * (1.0 + 1e-9) == value.hi).then_some(value)
+    (value.hi + value.lo * (1.0 + TIE_MARGIN) == value.hi).then_some(value)
 }
 
 /// Any numeric, by the standard library's correctly rounded conversions.
@@ -94,7 +104,7 @@ fn by_text(digits: &[[u8; 2]], exponent: i32) -> Value {
             .raise();
     }
 
-    // Both numbers as 37-digit integers in the same unit; their difference is what `hi` left out.
+    // Both numbers as integers in the same unit; their difference is what `hi` left out.
     let leading = |digits: &str, count: i32| {
         digits
             .bytes()
@@ -105,6 +115,7 @@ fn by_text(digits: &[[u8; 2]], exponent: i32) -> Value {
     };
     let printed = format!("{hi:.40e}");
     let (hi_digits, hi_magnitude) = printed.split_once('e').expect("an exponent");
-    let rest = leading(decimal, 37) - leading(hi_digits, 37 + parse(hi_magnitude) as i32 - magnitude);
-    Value { hi, lo: parse(&format!("{rest}e{}", magnitude - 36)) }
+    let rest = leading(decimal, COMPARED_DIGITS)
+        - leading(hi_digits, COMPARED_DIGITS + parse(hi_magnitude) as i32 - magnitude);
+    Value { hi, lo: parse(&format!("{rest}e{}", magnitude + 1 - COMPARED_DIGITS)) }
 }

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use super::error::{Code, Report};
 use super::settings;
 
+/// Reading the clock costs about as much as reading a row, so it is done rarely.
 const ROWS_PER_LOOK_AT_CLOCK: u64 = 4096;
 
 static ROWS: AtomicU64 = AtomicU64::new(0);
@@ -54,8 +55,10 @@ pub fn count_row() {
 #[cold]
 pub fn report_if_due() {
     let message = CURRENT.with_borrow_mut(|task| {
-        let (task, interval) = (task.as_mut()?, settings::progress_interval()?);
-        let (elapsed, rows) = (task.started.elapsed(), ROWS.load(Relaxed) - task.first_row);
+        let task = task.as_mut()?;
+        let interval = settings::progress_interval()?;
+        let elapsed = task.started.elapsed();
+        let rows = ROWS.load(Relaxed) - task.first_row;
         (elapsed >= task.last_notice + interval).then(|| {
             task.last_notice = elapsed;
             format!("{}: {} s so far, {rows} rows handled by this process", task.label, elapsed.as_secs())

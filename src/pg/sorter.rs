@@ -5,10 +5,9 @@ use std::ptr::null_mut;
 use pgrx::pg_sys::{self, Datum, Oid, TupleTableSlot, Tuplesortstate};
 
 use super::budget;
-use super::guard::import;
+use super::guard::{guarded, import};
 use super::memory::Memory;
-use super::row::{Key, Row, RowType};
-use super::slot::{self, Slot};
+use super::row::{self, Key, ScanRow, ScanRowType};
 
 import! {
     fn tuplesort_puttupleslot(sort: *mut Tuplesortstate, slot: *mut TupleTableSlot);
@@ -26,21 +25,25 @@ pub struct SortedRows<'m> {
     sort: *mut Tuplesortstate,
     input: *mut TupleTableSlot,
     output: *mut TupleTableSlot,
-    row: Row<'m>,
+    row: ScanRow<'m>,
     has_row: bool,
 }
 
 impl<'m> Sorter<'m> {
-    pub fn new(memory: Memory<'m>, row_type: &'m RowType<'m>, keys: &[Key]) -> Self {
+    pub fn new(memory: Memory<'m>, row_type: &'m ScanRowType<'m>, keys: &[Key]) -> Self {
         assert!(!keys.is_empty(), "a sort has a key");
         keys.iter().for_each(|key| row_type.require_operator(key.column, key.ordering.into()));
         let mut numbers: Vec<i16> = keys.iter().map(|key| key.column as i16 + 1).collect();
         let mut orderings: Vec<Oid> = keys.iter().map(|key| key.ordering.into()).collect();
         let mut collations: Vec<Oid> = keys.iter().map(|key| key.collation.into()).collect();
         let mut nulls_first = vec![false; keys.len()];
-        let descriptor = row_type.descriptor();
-        // SAFETY: each array has an entry for every key, and is copied. The descriptor and the memory last for `'m`.
+        // SAFETY: each array has an entry for every key, and is copied. The memory lasts for `'m`.
         memory.enter(|| unsafe {
+            // The scan tuple's further columns would only be NULLs to sort.
+            let descriptor = pg_sys::CreateTemplateTupleDesc(row_type.width() as i32);
+            for number in 1..=row_type.width() as i16 {
+                pg_sys::TupleDescCopyEntry(descriptor, number, row_type.descriptor(), number);
+            }
             let sort = pg_sys::tuplesort_begin_heap(
                 descriptor,
                 keys.len() as i32,
@@ -54,15 +57,15 @@ impl<'m> Sorter<'m> {
             );
             let input = pg_sys::MakeSingleTupleTableSlot(descriptor, &raw const pg_sys::TTSOpsVirtual);
             let output = pg_sys::MakeSingleTupleTableSlot(descriptor, &raw const pg_sys::TTSOpsMinimalTuple);
-            Self(SortedRows { sort, input, output, row: Row::new(memory, row_type), has_row: false })
+            Self(SortedRows { sort, input, output, row: ScanRow::new(memory, row_type), has_row: false })
         })
     }
 
-    pub fn push(&mut self, row: &Row) {
+    pub fn push(&mut self, row: &ScanRow) {
         row.assert_type(self.0.row.row_type());
-        // SAFETY: the slot is virtual and starts with the row's columns, and the sort copies them.
+        // SAFETY: the slot is virtual and has the row's columns, and the sort copies them.
         unsafe {
-            slot::fill(self.0.input, |index| row.fields().get(index)?.get());
+            row::fill_slot(self.0.input, |index| row.fields()[index].get());
             tuplesort_puttupleslot(self.0.sort, self.0.input);
         }
     }
@@ -83,16 +86,16 @@ impl<'m> SortedRows<'m> {
         // SAFETY: the rows have been sorted. The slot has the row's types, and holds its values until the next call.
         unsafe {
             if tuplesort_gettupleslot(self.sort, true, false, self.output, null_mut()) {
-                let fields = self.row.fields_mut();
-                let columns = Slot::new(self.output).leading(fields.len());
-                (0..columns.count()).for_each(|index| fields[index].set(columns.get(index)));
+                let width = self.row.row_type().width();
+                guarded(|| row::deform(self.output, width));
+                self.row.load(&*self.output, 0..width);
                 self.has_row = true;
             }
         }
     }
 
     #[inline(always)]
-    pub fn current(&self) -> Option<&Row<'m>> {
+    pub fn current(&self) -> Option<&ScanRow<'m>> {
         self.has_row.then_some(&self.row)
     }
 

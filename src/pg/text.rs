@@ -80,7 +80,8 @@ fn convert(bytes: &[u8], from: c_int, to: c_int) -> Option<Vec<u8>> {
         return Some(bytes.to_vec());
     }
     let mut target = vec![0; bytes.len() * pg_sys::MAX_CONVERSION_GROWTH as usize + 1];
-    let (length, room) = (c_int::try_from(bytes.len()).ok()?, c_int::try_from(target.len()).ok()?);
+    let length = c_int::try_from(bytes.len()).ok()?;
+    let room = c_int::try_from(target.len()).ok()?;
     // SAFETY: the lengths are those of the two buffers.
     let converted = unsafe {
         let conversion = Some(pg_sys::FindDefaultConversionProc(from, to)).filter(|&found| found != Oid::INVALID)?;

@@ -141,3 +141,33 @@ unsafe impl SqlType for Interval {
         nodes::allocate(*self).into()
     }
 }
+
+/// A zone of PostgreSQL's time zone database, which stays loaded for the life of the process.
+#[derive(Clone, Copy)]
+pub(super) struct ZoneRules(*mut pg_sys::pg_tz);
+
+impl ZoneRules {
+    /// Without a name, it is the connection's zone.
+    pub fn named(name: Option<&str>) -> Option<Self> {
+        // SAFETY: it takes a C string.
+        let zone = unsafe {
+            name.map_or(pg_sys::session_timezone, |name| pg_sys::pg_tzset(text::to_server(name.trim()).as_ptr()))
+        };
+        (!zone.is_null()).then_some(Self(zone))
+    }
+
+    pub fn name(self) -> String {
+        // SAFETY: a zone has a name.
+        unsafe { text::from_c_string(pg_sys::pg_get_timezone_name(self.0)) }
+    }
+
+    /// The offset from UTC at a time, and when the clocks next change. All are in seconds, and times count from 1970.
+    pub fn offset_and_next_change(self, time: i64) -> (i64, Option<i64>) {
+        let mut offset = 0;
+        let mut change = 0;
+        // SAFETY: the zone is loaded, and the rest are outputs.
+        let found =
+            unsafe { pg_sys::pg_next_dst_boundary(&time, &mut offset, &mut 0, &mut change, &mut 0, &mut 0, self.0) };
+        (offset, (found > 0).then_some(change))
+    }
+}

@@ -1,15 +1,17 @@
 //! PostgreSQL's time zones. Times are microseconds from 2000-01-01, as in `timestamp` and `timestamptz`.
 
-use pgrx::pg_sys;
+#![forbid(unsafe_code)]
 
 use super::error::Report;
-use super::text;
-use super::time::{DAY, SECOND};
+use super::time::{DAY, SECOND, ZoneRules};
 
 /// 2000-01-01 in seconds from 1970.
 const EPOCH: i64 = 946_684_800;
 /// How many stretches are remembered: eight years' worth, where the clocks change twice a year.
 const REMEMBERED: usize = 16;
+const LONGEST_YEAR: i64 = 366 * DAY;
+/// No change of the clocks skips or repeats as much as this.
+const CHANGE_MARGIN: i64 = 2 * DAY;
 
 /// A span of time in which the local clock keeps one offset from UTC.
 #[derive(Clone, Copy, Default)]
@@ -24,7 +26,7 @@ pub struct Stretch {
 /// A time zone that answers quickly, by remembering how long each offset lasts.
 #[derive(Clone, Copy)]
 pub struct TimeZone {
-    zone: *mut pg_sys::pg_tz,
+    zone: ZoneRules,
     stretches: [Stretch; REMEMBERED],
     next_stretch: usize,
 }
@@ -32,21 +34,16 @@ pub struct TimeZone {
 impl TimeZone {
     /// `None` is the connection's zone.
     pub fn named(name: Option<&str>) -> Self {
-        // SAFETY: it takes a C string. Zones stay loaded for the life of the process.
-        let zone = unsafe {
-            name.map_or(pg_sys::session_timezone, |name| pg_sys::pg_tzset(text::to_server(name.trim()).as_ptr()))
-        };
-        if zone.is_null() {
+        let zone = ZoneRules::named(name).unwrap_or_else(|| {
             Report::bad_argument(format!("time_zone \"{}\" is not recognized", name.unwrap_or_default()))
                 .hint("Use a name from pg_timezone_names, such as 'Europe/Berlin'.")
-                .raise();
-        }
+                .raise()
+        });
         Self { zone, stretches: Default::default(), next_stretch: 0 }
     }
 
     pub fn name(&self) -> String {
-        // SAFETY: a zone has a name.
-        unsafe { text::from_c_string(pg_sys::pg_get_timezone_name(self.zone)) }
+        self.zone.name()
     }
 
     #[inline]
@@ -75,30 +72,25 @@ impl TimeZone {
     fn look_up(&mut self, instant: i64) -> Stretch {
         let microseconds = |second: i64| (second - EPOCH).saturating_mul(SECOND);
         let second = instant.div_euclid(SECOND) + EPOCH;
-        let mut first = second - 366 * DAY / SECOND;
+        let mut first = second - LONGEST_YEAR / SECOND;
         let mut offset_before = None;
         loop {
-            let (mut offset, mut end, mut next_offset, mut is_summer) = (0, 0, 0, [0; 2]);
-            let [before, after] = &mut is_summer;
             // Asked about the very second of its last listed change, a zone would say that there are no more.
-            let probe = first + 1;
-            // SAFETY: the zone is loaded, and the rest are outputs.
-            let found = unsafe {
-                pg_sys::pg_next_dst_boundary(&probe, &mut offset, before, &mut end, &mut next_offset, after, self.zone)
-            };
-            if found <= 0 || end > second {
+            let (offset, end) = self.zone.offset_and_next_change(first + 1);
+            let Some(passed_end) = end.filter(|&end| end <= second) else {
                 let stretch = Stretch {
                     // The clocks may have changed just before the walk began.
-                    start: microseconds(first).saturating_add(if offset_before.is_none() { 2 * DAY } else { 0 }),
-                    end: if found > 0 { microseconds(end) } else { i64::MAX },
+                    start: microseconds(first).saturating_add(if offset_before.is_none() { CHANGE_MARGIN } else { 0 }),
+                    end: end.map_or(i64::MAX, microseconds),
                     offset: offset * SECOND,
                     offset_before: offset_before.unwrap_or(offset) * SECOND,
                 };
                 self.stretches[self.next_stretch] = stretch;
                 self.next_stretch = (self.next_stretch + 1) % REMEMBERED;
                 return stretch;
-            }
-            (first, offset_before) = (end, Some(offset));
+            };
+            first = passed_end;
+            offset_before = Some(offset);
         }
     }
 }

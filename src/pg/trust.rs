@@ -59,7 +59,8 @@ pub(super) fn init() {
 
 /// Runs `work` so that nothing in it can return to the role that the connection started with.
 pub fn without_changing_role<T>(work: impl FnOnce() -> T) -> T {
-    let (mut user, mut flags) = (Oid::INVALID, 0);
+    let mut user = Oid::INVALID;
+    let mut flags = 0;
     // SAFETY: this is what VACUUM does around a table's own code. An error restores both with the transaction.
     unsafe {
         pg_sys::GetUserIdAndSecContext(&mut user, &mut flags);

@@ -5,8 +5,11 @@ use std::ops::Deref;
 use pgrx::pg_sys::{self, Datum, Oid};
 use pgrx::{FromDatum, IntoDatum};
 
+use super::datum::as_float;
+use super::input::{self, Input};
 use super::memory::Memory;
-use super::{text, varlena};
+use super::{numeric, text, varlena};
+use crate::stats::Value;
 
 /// A Rust type that the values of some SQL types can be read as.
 pub trait FromSql<'a>: Sized {
@@ -225,5 +228,44 @@ unsafe impl ToSql for Option<Jsonb> {
     #[inline]
     fn encode(&self) -> (Oid, Option<Datum>) {
         (pg_sys::JSONBOID, self.as_ref().map(|jsonb| jsonb.0.datum()))
+    }
+}
+
+impl Input {
+    /// # Safety
+    /// `datum` must be a value of this type.
+    #[inline(always)]
+    pub unsafe fn read(self, datum: Option<Datum>) -> Value {
+        let Some(datum) = datum else { return Value::NULL };
+        match self {
+            Self::Smallint => f64::from(datum.value() as i16).into(),
+            Self::Integer => f64::from(datum.value() as i32).into(),
+            Self::Bigint => (datum.value() as i64).into(),
+            Self::Real => f64::from(f32::from_bits(datum.value() as u32)).into(),
+            Self::Double => as_float(datum).into(),
+            // SAFETY: as promised.
+            Self::Numeric => numeric::decode(unsafe { varlena::contents(datum) }),
+            // SAFETY: as promised.
+            Self::Interval => input::seconds(unsafe { datum.cast_mut_ptr::<pg_sys::Interval>().read_unaligned() }),
+        }
+    }
+}
+
+impl FromSql<'_> for Value {
+    const EXPECTED: &'static str = "a number or an interval";
+
+    #[inline(always)]
+    fn accepts(type_id: Oid) -> bool {
+        Input::of_base_type(type_id).is_some()
+    }
+
+    #[inline(always)]
+    unsafe fn from_datum(datum: Datum, type_id: Oid, _: Memory) -> Self {
+        // The commonest type goes first, as finding any other takes several comparisons.
+        if type_id == pg_sys::FLOAT8OID {
+            return as_float(datum).into();
+        }
+        // SAFETY: as promised.
+        Input::of_base_type(type_id).map_or(Value::NULL, |input| unsafe { input.read(Some(datum)) })
     }
 }

@@ -4,6 +4,9 @@ use pgrx::pg_sys::{self, Datum};
 
 use super::guard::import;
 
+/// A header has 30 bits for the size.
+const MAX_BYTES: usize = (1 << 30) - 1;
+
 /// The contents of a variable-length datum, valid until the current memory context is reset.
 ///
 /// # Safety
@@ -48,7 +51,7 @@ pub struct Kept(Vec<u32>);
 impl Kept {
     pub fn new(bytes: &[u8]) -> Self {
         let size = pg_sys::VARHDRSZ + bytes.len();
-        assert!(size < 1 << 30, "a size that the header can hold");
+        assert!(size <= MAX_BYTES, "a size that the header can hold");
         let mut words = vec![0u32; size.div_ceil(size_of::<u32>())];
         bytemuck::cast_slice_mut(&mut words)[pg_sys::VARHDRSZ..size].copy_from_slice(bytes);
         // SAFETY: the first word is the header.

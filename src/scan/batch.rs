@@ -5,13 +5,13 @@
 use bytemuck::cast_slice;
 
 use super::layout::{Layout, Score};
-use super::spool::Spool;
 use crate::pg::budget::ScanBudget;
 use crate::pg::groups::Groups;
 use crate::pg::guard::allow_cancel;
 use crate::pg::memory::{Buffer, Memory, Scratch};
-use crate::pg::row::{Row, RowType};
+use crate::pg::row::{ScanRow, ScanRowType};
 use crate::spill::bag::Store;
+use crate::spill::spool::RowSpool;
 use crate::spill::summary::Summary;
 use crate::spill::tape::Readers;
 use crate::stats::{Fit, Rules, Selector};
@@ -49,7 +49,7 @@ impl<'m> Batch<'m> {
     pub fn new(
         memory: Memory<'m>,
         layout: &Layout,
-        row_type: &'m RowType<'m>,
+        row_type: &'m ScanRowType<'m>,
         budget: usize,
         readers: Readers,
     ) -> Self {
@@ -82,13 +82,13 @@ impl<'m> Batch<'m> {
     }
 
     #[inline(always)]
-    pub fn find(&self, row: &Row) -> Option<u32> {
+    pub fn find(&self, row: &ScanRow) -> Option<u32> {
         self.groups.find(row)
     }
 
     /// Adds a row's values to its group, which it returns; `None` if that is a new group and there is no room.
     #[inline(always)]
-    pub fn take_in(&mut self, row: &Row) -> Option<u32> {
+    pub fn take_in(&mut self, row: &ScanRow) -> Option<u32> {
         let group = self.find(row).or_else(|| self.add_group(row))?;
         for (score, summaries) in &mut self.scores {
             let x = row.number(score.column);
@@ -109,13 +109,13 @@ impl<'m> Batch<'m> {
 
     /// A row's score, by its index among the scores.
     #[inline(always)]
-    pub fn score(&self, group: u32, index: usize, rules: &Rules, row: &Row) -> Option<f64> {
+    pub fn score(&self, group: u32, index: usize, rules: &Rules, row: &ScanRow) -> Option<f64> {
         let x = row.number(self.scores[index].0.column);
         self.fits[group as usize * self.scores.len() + index].score(x, rules)
     }
 
     #[cold]
-    fn add_group(&mut self, row: &Row) -> Option<u32> {
+    fn add_group(&mut self, row: &ScanRow) -> Option<u32> {
         if self.len() * self.bytes_per_group + self.groups.copied_bytes() > self.budget {
             return None;
         }
@@ -129,7 +129,7 @@ impl<'m> Batch<'m> {
 
 /// Passing groups from one process to another. Each goes as its key, with words that describe it.
 impl Batch<'_> {
-    pub fn write_summaries(&mut self, spool: &mut Spool) {
+    pub fn write_summaries(&mut self, spool: &mut RowSpool) {
         let mut words = Buffer::new_in(self.memory);
         for group in 0..self.len() {
             allow_cancel();
@@ -146,7 +146,7 @@ impl Batch<'_> {
     }
 
     /// `None` if the groups do not fit.
-    pub fn merge_summaries(&mut self, spool: &mut Spool, scratch: Scratch) -> Option<()> {
+    pub fn merge_summaries(&mut self, spool: &mut RowSpool, scratch: Scratch) -> Option<()> {
         while let Some((key, mut words)) = spool.next_with_words() {
             let group = scratch.run(|| self.find(key).or_else(|| self.add_group(key)))? as usize;
             for (_, summaries) in &mut self.scores {
@@ -158,7 +158,7 @@ impl Batch<'_> {
         Some(())
     }
 
-    pub fn write_fits(&mut self, spool: &mut Spool) {
+    pub fn write_fits(&mut self, spool: &mut RowSpool) {
         for (group, fits) in self.fits.chunks(self.scores.len()).enumerate() {
             allow_cancel();
             spool.push_with_words(self.groups.key(group), cast_slice(fits));
@@ -166,7 +166,7 @@ impl Batch<'_> {
     }
 
     /// Takes the fits of all groups from the process that merged them.
-    pub fn read_fits(&mut self, spool: &mut Spool, scratch: Scratch) {
+    pub fn read_fits(&mut self, spool: &mut RowSpool, scratch: Scratch) {
         let width = self.scores.len();
         while let Some((key, words)) = spool.next_with_words() {
             let group = scratch.run(|| self.find(key).unwrap_or_else(|| self.groups.add(key))) as usize;

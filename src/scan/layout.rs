@@ -16,8 +16,8 @@ pub struct Layout {
     pub scores: Vec<Score>,
     /// Whether the child delivers its rows group by group.
     pub is_presorted: bool,
-    /// Unless this is empty, an outer query wants only the rows that one of these flags.
-    pub sieve: Vec<Flag>,
+    /// Unless this is empty, an outer query wants only the rows that pass one of these.
+    pub early_qual: Vec<OutlierTest>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -31,7 +31,7 @@ pub struct Score {
 
 /// `is_outlier` of one of the scores.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Flag {
+pub struct OutlierTest {
     pub score: usize,
     pub threshold: Threshold,
 }

@@ -2,6 +2,8 @@
 //!
 //! It hashes the partition key, fits every group's baselines in one pass, and scores in a second. Sorted rows
 //! it takes a group at a time.
+//!
+//! `plan` and `node` hold PostgreSQL's callbacks. The rest is safe Rust.
 
 mod batch;
 mod explain;
@@ -9,30 +11,29 @@ mod layout;
 mod node;
 mod paths;
 mod plan;
+mod quals;
 mod query;
 mod run;
 mod setup;
-mod sieve;
-mod spool;
 mod volatility;
 
 use std::ffi::CStr;
 
 use crate::pg::call::sql_functions;
-use crate::pg::planner_support::{Answer, Request};
+use crate::pg::paths::PlannerHooks;
+use crate::pg::planner::{SupportAnswer, SupportRequest};
 
 const NAME: &CStr = c"zscore";
 
 pub fn init() {
     node::init();
-    paths::init();
-    sieve::init();
+    PlannerHooks { window_paths: paths::window_paths, relation_planned: quals::push_down }.install();
 }
 
 sql_functions!(
     /// The window functions' planner support. It answers nothing: being called loads the library,
     /// and so installs the planner hook in time for a connection's first query.
-    fn zscore_window_support(_call: &Call, _request: Request) -> Answer {
-        Answer::NONE
+    fn zscore_window_support(_call: &Call, _request: SupportRequest) -> SupportAnswer {
+        SupportAnswer::NONE
     }
 );

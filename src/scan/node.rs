@@ -5,14 +5,17 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, CustomScan, CustomScanState, EState, NodeTag, ParallelContext, TupleTableSlot};
 
-use super::run::{Notice, Run};
+use super::layout::Layout;
+use super::run::{Run, SpoolMessage};
 use super::setup::Setup;
 use super::{NAME, explain};
-use crate::pg::executor::Projection;
+use crate::pg::catalog;
+use crate::pg::executor::{ChildPlan, CompiledExpr, Explain, Projection};
 use crate::pg::guard::entry;
 use crate::pg::memory::{Memory, OwnedMemory};
-use crate::pg::nodes::{self, Static};
-use crate::pg::team::Team;
+use crate::pg::nodes::{self, Static, items};
+use crate::pg::parallel::ParallelState;
+use crate::pg::row::ScanRowType;
 use crate::spill::shared_files;
 
 pub static PLAN_METHODS: Static<pg_sys::CustomScanMethods> =
@@ -27,10 +30,10 @@ static EXECUTOR_METHODS: Static<pg_sys::CustomExecMethods> = Static(pg_sys::Cust
     MarkPosCustomScan: None,
     RestrPosCustomScan: None,
     EstimateDSMCustomScan: Some(shared_size),
-    InitializeDSMCustomScan: Some(create_team),
-    ReInitializeDSMCustomScan: Some(create_team),
-    InitializeWorkerCustomScan: Some(open_team),
-    ShutdownCustomScan: Some(forget_team),
+    InitializeDSMCustomScan: Some(initialize_shared),
+    ReInitializeDSMCustomScan: Some(initialize_shared),
+    InitializeWorkerCustomScan: Some(open_shared),
+    ShutdownCustomScan: Some(forget_shared),
     ExplainCustomScan: Some(describe),
 });
 
@@ -41,21 +44,21 @@ pub fn init() {
 
 /// PostgreSQL's state for the node, followed by a pointer to ours.
 #[repr(C)]
-struct Node {
+struct ExtendedScanState {
     base: CustomScanState,
     state: *mut c_void,
 }
 
-struct State<'m> {
+struct NodeState<'m> {
     setup: Setup<'m>,
     projection: Projection<'m>,
     run: Option<Run<'m>>,
     /// Holds the run, and is reset only once that has ended.
     run_memory: OwnedMemory<'m>,
-    team: Option<Team<Notice>>,
+    shared: Option<ParallelState<SpoolMessage>>,
 }
 
-impl State<'_> {
+impl NodeState<'_> {
     fn end_run(&mut self) {
         if let Some(run) = self.run.take() {
             run.end();
@@ -66,14 +69,16 @@ impl State<'_> {
 
 /// # Safety
 /// `node` must be one of ours that has begun and not ended.
-unsafe fn state<'a>(node: *mut CustomScanState) -> &'a mut State<'a> {
+unsafe fn state<'a>(node: *mut CustomScanState) -> &'a mut NodeState<'a> {
     // SAFETY: as promised.
-    unsafe { &mut *(*node.cast::<Node>()).state.cast() }
+    unsafe { &mut *(*node.cast::<ExtendedScanState>()).state.cast() }
 }
 
 unsafe extern "C-unwind" fn create(_plan: *mut CustomScan) -> *mut pg_sys::Node {
-    let mut node =
-        Node { base: CustomScanState { methods: &EXECUTOR_METHODS.0, ..Default::default() }, state: null_mut() };
+    let mut node = ExtendedScanState {
+        base: CustomScanState { methods: &EXECUTOR_METHODS.0, ..Default::default() },
+        state: null_mut(),
+    };
     node.base.ss.ps.type_ = NodeTag::T_CustomScanState;
     entry(|| nodes::allocate(node).cast())
 }
@@ -81,14 +86,35 @@ unsafe extern "C-unwind" fn create(_plan: *mut CustomScan) -> *mut pg_sys::Node 
 unsafe extern "C-unwind" fn begin(node: *mut CustomScanState, executor: *mut EState, flags: c_int) {
     // SAFETY: the node came from `create` and its plan from our path. The state ends with the query's memory.
     entry(|| unsafe {
-        explain::prepare((*node).ss.ps.plan.cast());
         let memory = Memory::new((*executor).es_query_cxt);
-        let setup = Setup::new(memory, node, executor, flags);
+        let setup = set_up(memory, node, executor, flags);
         let projection = Projection::new(memory, node.cast(), setup.row_type);
         let run_memory = OwnedMemory::new(memory, c"zscore scan");
-        let state = memory.keep(State { setup, projection, run: None, run_memory, team: None });
-        (*node.cast::<Node>()).state = std::ptr::from_mut(state).cast();
+        let state = memory.keep(NodeState { setup, projection, run: None, run_memory, shared: None });
+        (*node.cast::<ExtendedScanState>()).state = std::ptr::from_mut(state).cast();
     });
+}
+
+/// # Safety
+/// `memory` must be the query's, and the rest the arguments of [`begin`].
+unsafe fn set_up(memory: Memory<'_>, node: *mut CustomScanState, executor: *mut EState, flags: c_int) -> Setup<'_> {
+    // SAFETY: as promised. The scan tuple starts with the layout's columns, and options refer to no row.
+    unsafe {
+        let plan = &*(*node).ss.ps.plan.cast::<CustomScan>();
+        let layout = &*memory.keep_until_reset(Layout::from_list(plan.custom_private));
+        layout.scores.iter().for_each(|score| catalog::check_execute_privilege(score.function.into()));
+
+        let scanned = (*(*node).ss.ss_ScanTupleSlot).tts_tupleDescriptor;
+        let row_type = &*memory.keep(ScanRowType::new(memory, scanned, layout.columns.len()));
+        let begin = |child| ChildPlan::begin(memory, child, executor, flags, row_type, &layout.columns);
+        let first_scan = begin(plan.scan.plan.lefttree);
+        let second_scan = (!plan.scan.plan.righttree.is_null()).then(|| begin(plan.scan.plan.righttree));
+        (*node).ss.ps.lefttree = first_scan.state();
+        (*node).ss.ps.righttree = second_scan.as_ref().map(ChildPlan::state).unwrap_or_default();
+
+        let options = memory.collect(items(plan.custom_exprs).map(|option| CompiledExpr::new(option, node.cast())));
+        Setup { layout, row_type, first_scan, second_scan, options }
+    }
 }
 
 /// The result points into a row that stays until the node is next called, which is what the executor expects.
@@ -97,10 +123,10 @@ unsafe extern "C-unwind" fn next_row(node: *mut CustomScanState) -> *mut TupleTa
         #[inline(always)]
         || {
             // SAFETY: the node has begun.
-            let State { setup, projection, run, run_memory, team } = unsafe { state(node) };
+            let NodeState { setup, projection, run, run_memory, shared } = unsafe { state(node) };
             let run = match run {
                 Some(run) => run,
-                None => start(run, run_memory.get(), setup, team.as_mut()),
+                None => start(run, run_memory.get(), setup, shared.as_mut()),
             };
             match run.next(setup) {
                 Some((row, scores)) => projection.project(row, scores),
@@ -115,10 +141,10 @@ fn start<'a, 'm>(
     run: &'a mut Option<Run<'m>>,
     memory: Memory<'m>,
     setup: &mut Setup<'m>,
-    team: Option<&mut Team<Notice>>,
+    shared: Option<&mut ParallelState<SpoolMessage>>,
 ) -> &'a mut Run<'m> {
-    let run = run.insert(Run::new(memory, setup, team.is_some()));
-    run.start(setup, team);
+    let run = run.insert(Run::new(memory, setup, shared.is_some()));
+    run.start(setup, shared);
     run
 }
 
@@ -147,36 +173,36 @@ unsafe extern "C-unwind" fn describe(
 ) {
     // SAFETY: the node has begun, and the rest are EXPLAIN's own arguments.
     entry(|| unsafe {
-        let State { setup, run, .. } = state(node);
-        explain::describe((*node).ss.ps.plan.cast(), setup, run.as_ref(), ancestors, output);
+        let NodeState { setup, run, .. } = state(node);
+        explain::describe(setup, run.as_ref(), &mut Explain::new((*node).ss.ps.plan.cast(), ancestors, output));
     });
 }
 
 unsafe extern "C-unwind" fn shared_size(_node: *mut CustomScanState, parallel: *mut ParallelContext) -> usize {
     // SAFETY: the context is live.
-    Team::<Notice>::shared_size(unsafe { (*parallel).nworkers } as usize)
+    ParallelState::<SpoolMessage>::shared_size(unsafe { (*parallel).nworkers } as usize)
 }
 
-unsafe extern "C-unwind" fn create_team(
+unsafe extern "C-unwind" fn initialize_shared(
     node: *mut CustomScanState,
     parallel: *mut ParallelContext,
-    shared: *mut c_void,
+    shared_memory: *mut c_void,
 ) {
     shared_files::expect_strays();
     // SAFETY: no worker is running, and there are no more of them than `shared_size` was told.
-    entry(|| unsafe { state(node).team = Some(Team::create(shared, (*parallel).nworkers as usize)) });
+    entry(|| unsafe { state(node).shared = Some(ParallelState::create(shared_memory, (*parallel).nworkers as usize)) });
 }
 
-unsafe extern "C-unwind" fn open_team(
+unsafe extern "C-unwind" fn open_shared(
     node: *mut CustomScanState,
     _contents: *mut pg_sys::shm_toc,
-    shared: *mut c_void,
+    shared_memory: *mut c_void,
 ) {
-    // SAFETY: the leader set it up, and `forget_team` runs before it is unmapped.
-    unsafe { state(node).team = Some(Team::open(shared)) }
+    // SAFETY: the leader set it up, and `forget_shared` runs before it is unmapped.
+    unsafe { state(node).shared = Some(ParallelState::open(shared_memory)) }
 }
 
-unsafe extern "C-unwind" fn forget_team(node: *mut CustomScanState) {
+unsafe extern "C-unwind" fn forget_shared(node: *mut CustomScanState) {
     // SAFETY: the node has begun.
-    unsafe { state(node).team = None }
+    unsafe { state(node).shared = None }
 }

@@ -1,13 +1,14 @@
-//! What a path of the node carries, and how it becomes a plan.
+//! The node as the planner holds it: a `CustomPath`, and then a `CustomScan`.
 
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{self, CustomPath, List, NodeTag, Path, Plan, PlannerInfo, RelOptInfo};
+use pgrx::pg_sys::{self, CustomPath, List, NodeTag, Plan, PlannerInfo, RelOptInfo};
 
 use super::layout::Layout;
 use super::query::Scores;
 use super::{NAME, node};
-use crate::pg::nodes::{self, Static, items};
+use crate::pg::nodes::{self, Expr, Static, items};
+use crate::pg::paths::{NewPath, Path, PathProperties, WindowStage};
 use crate::pg::{guard, varlena};
 
 static METHODS: Static<pg_sys::CustomPathMethods> = Static(pg_sys::CustomPathMethods {
@@ -16,46 +17,86 @@ static METHODS: Static<pg_sys::CustomPathMethods> = Static(pg_sys::CustomPathMet
     ReparameterizeCustomPathByChild: None,
 });
 
-/// A path's `custom_private`, which may hold only nodes and lists.
-pub struct Payload {
-    pub layout: Layout,
-    /// The expressions of the scan tuple.
-    pub scanned: *mut List,
-    options: *mut List,
+/// A path that computes `scores` from the rows of `child`. A second scan must give the same rows again.
+pub fn new_path<'p>(
+    stage: &WindowStage<'p>,
+    scores: &Scores<'p>,
+    child: Path<'p>,
+    second_scan: Option<Path<'p>>,
+    properties: &PathProperties,
+) -> NewPath<'p> {
+    let header = stage.path_header(child, properties);
+    let path = CustomPath {
+        path: pg_sys::Path { type_: NodeTag::T_CustomPath, pathtype: NodeTag::T_CustomScan, ..header },
+        // PostgreSQL 14 assumes that every custom scan can project.
+        #[cfg(not(feature = "pg14"))]
+        flags: pg_sys::CUSTOMPATH_SUPPORT_PROJECTION,
+        custom_paths: nodes::list([child].into_iter().chain(second_scan).map(Path::as_ptr)),
+        custom_private: scores.to_list(),
+        methods: &METHODS.0,
+        ..Default::default()
+    };
+    // SAFETY: it is whole and new.
+    unsafe { NewPath::new(nodes::allocate(path).cast()) }
 }
 
-impl Payload {
-    pub fn new(layout: Layout, scores: &Scores) -> Self {
-        let scanned = scores.columns.iter().copied().chain(scores.functions.iter().map(|function| function.cast()));
-        Self { layout, scanned: nodes::list(scanned), options: nodes::list(scores.options.iter().copied()) }
+/// A path that [`new_path`] made.
+pub struct NodePath<'p>(Path<'p>);
+
+impl<'p> NodePath<'p> {
+    pub fn of(path: Path<'p>) -> Option<Self> {
+        // SAFETY: the type matches the tag.
+        let custom: &CustomPath = unsafe { nodes::downcast(path.as_ptr(), NodeTag::T_CustomPath) }?;
+        std::ptr::eq(custom.methods, &METHODS.0).then_some(Self(path))
     }
 
-    /// `None` if the path is another extension's.
-    pub fn of(path: &CustomPath) -> Option<Self> {
+    pub fn scores(&self) -> Scores<'p> {
         // SAFETY: a path with our methods holds what `to_list` made.
-        std::ptr::eq(path.methods, &METHODS.0).then(|| unsafe {
-            let parts: Vec<_> = items::<List>(path.custom_private).collect();
-            Self { layout: Layout::from_list(parts[0]), scanned: parts[1], options: parts[2] }
-        })
+        unsafe { Scores::from_list((*self.0.as_ptr().cast::<CustomPath>()).custom_private) }
     }
 
-    pub fn to_list(&self) -> *mut List {
-        nodes::list([self.layout.to_list(), self.scanned, self.options])
+    pub fn set_scores(&self, scores: &Scores<'p>) {
+        // SAFETY: it is a custom path.
+        unsafe { (*self.0.as_ptr().cast::<CustomPath>()).custom_private = scores.to_list() }
+    }
+}
+
+impl Scores<'_> {
+    /// For a path's `custom_private`, which may hold only nodes and lists.
+    fn to_list(&self) -> *mut List {
+        let [columns, calls, options] = [&self.columns, &self.calls, &self.options].map(|part| Expr::to_list(part));
+        nodes::list([self.layout.to_list(), columns, calls, options])
     }
 
-    /// The node's path, with the costs and properties in `path`.
-    pub fn into_path(self, path: Path, children: *mut List) -> *mut Path {
-        let path = CustomPath {
-            path: Path { type_: NodeTag::T_CustomPath, pathtype: NodeTag::T_CustomScan, ..path },
-            // PostgreSQL 14 assumes that every custom scan can project.
-            #[cfg(not(feature = "pg14"))]
-            flags: pg_sys::CUSTOMPATH_SUPPORT_PROJECTION,
-            custom_paths: children,
-            custom_private: self.to_list(),
-            methods: &METHODS.0,
-            ..Default::default()
-        };
-        nodes::allocate(path).cast()
+    /// # Safety
+    /// `list` must be what [`to_list`](Self::to_list) returned, in the planning that is under way.
+    unsafe fn from_list(list: *mut List) -> Self {
+        // SAFETY: as promised.
+        unsafe {
+            let parts: Vec<_> = items::<List>(list).collect();
+            let [layout, columns, calls, options] = parts[..] else { unreachable!("four lists") };
+            Self {
+                layout: Layout::from_list(layout),
+                columns: Expr::from_list(columns),
+                calls: Expr::from_list(calls),
+                options: Expr::from_list(options),
+            }
+        }
+    }
+
+    /// The plan's `custom_scan_tlist`: the columns, the scores as plain calls, and the scores again as window calls.
+    ///
+    /// `setrefs.c` needs the window calls, to turn each use of one into a reference to its entry's number. But
+    /// PostgreSQL 18 cannot print a window call that has no window node. So each has the number of its plain call,
+    /// which EXPLAIN finds first, and nothing reads the window calls' own columns.
+    fn scan_target_list(&self) -> *mut List {
+        let plain_calls = self.calls.iter().map(|call| call.without_windows());
+        let printed = (1..).zip(self.columns.iter().copied().chain(plain_calls));
+        let matched = (self.columns.len() as i16 + 1..).zip(self.calls.iter().copied());
+        nodes::list(printed.chain(matched).map(|(number, expression)| {
+            // SAFETY: it is an expression.
+            unsafe { pg_sys::makeTargetEntry(expression.as_ptr(), number, null_mut(), false) }
+        }))
     }
 }
 
@@ -86,17 +127,13 @@ unsafe extern "C-unwind" fn make_plan(
 ) -> *mut Plan {
     // SAFETY: the path is ours, and the children were planned from its paths.
     guard::entry(|| unsafe {
-        let Payload { mut layout, scanned, options } = Payload::of(&*path).expect("our own path");
-        items(children).for_each(|child| skip_projection(root, child, &mut layout));
-
-        let scanned = (1..)
-            .zip(items(scanned))
-            .map(|(number, expression)| pg_sys::makeTargetEntry(expression, number, null_mut(), false));
+        let mut scores = Scores::from_list((*path).custom_private);
+        items(children).for_each(|child| skip_projection(root, child, &mut scores.layout));
         let mut plan = pg_sys::CustomScan {
             flags: (*path).flags,
-            custom_exprs: options,
-            custom_private: layout.to_list(),
-            custom_scan_tlist: nodes::list(scanned),
+            custom_exprs: Expr::to_list(&scores.options),
+            custom_private: scores.layout.to_list(),
+            custom_scan_tlist: scores.scan_target_list(),
             methods: &node::PLAN_METHODS.0,
             ..Default::default()
         };

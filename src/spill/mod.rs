@@ -4,6 +4,7 @@ pub mod bag;
 pub mod per_context;
 pub mod sequence;
 pub mod shared_files;
+pub mod spool;
 pub mod summary;
 pub mod tape;
 mod temp_file;

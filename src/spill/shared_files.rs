@@ -3,17 +3,19 @@
 //! A worker may exit before its file is read, so it cannot delete it. The leader does: as soon as it
 //! has finished with a file, and for any that it never heard of, when a subtransaction aborts or the transaction ends.
 
+#![forbid(unsafe_code)]
+
 use std::cell::{Cell, RefCell};
-use std::ffi::{CStr, CString, c_char, c_void};
-use std::fs;
+use std::ffi::{CString, c_void};
 use std::mem::ManuallyDrop;
+use std::{fs, process};
 
 use bytemuck::{Pod, Zeroable};
 use pgrx::pg_sys::{self, Oid};
 
-use super::temp_file::TempFile;
-use crate::pg::guard;
+use super::temp_file::{self, TempFile, current_owner, delete_file, temp_directory};
 use crate::pg::memory::Memory;
+use crate::pg::{guard, parallel};
 
 thread_local! {
     static LAST_SERIAL: Cell<u64> = const { Cell::new(0) };
@@ -39,21 +41,13 @@ pub struct SharedName {
 
 impl SharedName {
     pub(super) fn create(memory: Memory) -> (Self, TempFile) {
-        // SAFETY: a query is running, and the rest are plain reads.
-        let (tablespace, writer) = unsafe {
-            pg_sys::PrepareTempTablespaces();
-            let chosen = pg_sys::GetNextTempTableSpace();
-            (if chosen == Oid::INVALID { pg_sys::MyDatabaseTableSpace } else { chosen }, pg_sys::MyProcPid)
-        };
-        let name = Self { tablespace: tablespace.into(), writer: writer as u32, serial: LAST_SERIAL.get() + 1 };
+        let tablespace = temp_file::next_tablespace();
+        let name = Self { tablespace: tablespace.into(), writer: process::id(), serial: LAST_SERIAL.get() + 1 };
         LAST_SERIAL.set(name.serial);
         expect_strays();
-        // SAFETY: a plain read.
-        let owner = unsafe { pg_sys::CurrentResourceOwner };
+        let owner = current_owner();
         OWN_FILES.with(|files| files.borrow_mut().push(OwnFile { name, owner }));
-        let (parent, directory) = (c_path(temp_directory(tablespace)), c_path(leader_directory(tablespace)));
-        // SAFETY: both are C strings.
-        unsafe { pg_sys::PathNameCreateTemporaryDir(parent.as_ptr(), directory.as_ptr()) };
+        temp_file::create_directory(&c_path(temp_directory(tablespace)), &c_path(leader_directory(tablespace)));
         (name, TempFile::create(memory, &name.path()))
     }
 
@@ -98,12 +92,7 @@ pub fn expect_strays() {
 }
 
 pub(super) fn init() {
-    // SAFETY: the callbacks are static and need no argument.
-    unsafe {
-        pg_sys::RegisterXactCallback(Some(transaction_ended), std::ptr::null_mut());
-        pg_sys::RegisterSubXactCallback(Some(subtransaction_ended), std::ptr::null_mut());
-        pg_sys::RegisterResourceReleaseCallback(Some(owner_released), std::ptr::null_mut());
-    }
+    temp_file::register_cleanup(transaction_ended, subtransaction_ended, owner_released);
 }
 
 /// The transaction's workers have exited by now.
@@ -131,10 +120,8 @@ extern "C-unwind" fn subtransaction_ended(event: pg_sys::SubXactEvent::Type, _: 
     }
     expect_strays();
     guard::entry(|| {
-        // SAFETY: plain reads.
-        let (is_in_parallel_mode, process) = unsafe { (pg_sys::IsInParallelMode(), pg_sys::MyProcPid) };
-        if !is_in_parallel_mode {
-            let own_prefix = format!("{process}.");
+        if !parallel::is_in_parallel_mode() {
+            let own_prefix = format!("{}.", process::id());
             let is_from_worker = |file: &fs::DirEntry| !file.file_name().to_string_lossy().starts_with(&own_prefix);
             leader_directories()
                 .for_each(|directory| entries(&directory).filter(is_from_worker).for_each(delete_entry));
@@ -154,8 +141,8 @@ extern "C-unwind" fn owner_released(
     if phase != pg_sys::ResourceReleasePhase::RESOURCE_RELEASE_AFTER_LOCKS {
         return;
     }
-    // SAFETY: a plain read. During this callback it names the owner being released.
-    let owner = unsafe { pg_sys::CurrentResourceOwner };
+    // During this callback it is the owner being released.
+    let owner = current_owner();
     let released: Vec<_> =
         OWN_FILES.with(|files| files.borrow_mut().extract_if(.., |file| file.owner == owner).collect());
     // A failing worker leaves its files, or another's error at missing them might reach the client before its own.
@@ -178,25 +165,10 @@ fn delete_entry(file: fs::DirEntry) {
     delete_file(&c_path(file.path().display().to_string()));
 }
 
-fn delete_file(path: &CStr) {
-    // SAFETY: it is given a C string, and only logs a failure.
-    unsafe { pg_sys::PathNameDeleteTemporaryFile(path.as_ptr(), false) };
-}
-
 /// The `pgsql_tmp` prefix makes PostgreSQL remove it after a crash, and keep it out of backups.
 fn leader_directory(tablespace: Oid) -> String {
-    // SAFETY: a backend has a PGPROC, and a worker's leader outlives it.
-    let leader = unsafe { (*pg_sys::MyProc).lockGroupLeader.as_ref().map_or(pg_sys::MyProcPid, |leader| leader.pid) };
+    let leader = parallel::leader_pid();
     format!("{}/pgsql_tmp{leader}.zscore", temp_directory(tablespace))
-}
-
-fn temp_directory(tablespace: Oid) -> String {
-    let mut path = [0 as c_char; pg_sys::MAXPGPATH as usize];
-    // SAFETY: it writes a C string of at most MAXPGPATH bytes.
-    unsafe {
-        pg_sys::TempTablespacePath(path.as_mut_ptr(), tablespace);
-        CStr::from_ptr(path.as_ptr()).to_string_lossy().into_owned()
-    }
 }
 
 fn c_path(path: String) -> CString {

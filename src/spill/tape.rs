@@ -10,6 +10,11 @@ use crate::stats::Value;
 
 /// The words moved per system call once a tape is on disk: few calls, yet it stays in the CPU's cache.
 pub const BLOCK_WORDS: usize = 8192;
+const WORD_BYTES: usize = size_of::<u64>();
+/// One of PostgreSQL's pages: a smaller budget would save little, and make a system call of every few words.
+const MIN_BUDGET_BYTES: usize = 8192;
+/// The first allocation, which spares a short tape several doublings.
+const FIRST_CAPACITY_WORDS: usize = 32;
 
 /// Who will read a tape.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,9 +45,9 @@ pub struct Tape<'m> {
 
 impl<'m> Tape<'m> {
     pub fn new(memory: Memory<'m>, budget_bytes: usize, readers: Readers) -> Self {
-        let (tail, budget_words) = (Buffer::new_in(memory), budget_bytes.max(8192) / 8);
+        let budget_words = budget_bytes.max(MIN_BUDGET_BYTES) / WORD_BYTES;
         Self {
-            tail,
+            tail: Buffer::new_in(memory),
             written: 0,
             tail_limit: budget_words,
             budget_words,
@@ -55,7 +60,9 @@ impl<'m> Tape<'m> {
     /// A tape that another process has shared, for reading.
     pub fn open(memory: Memory<'m>, TapeHandle { name, len }: TapeHandle) -> Self {
         let mut tape = Self::new(memory, 0, Readers::ThisProcess);
-        (tape.written, tape.file, tape.name) = (len, (len > 0).then(|| name.open(memory)), name);
+        tape.written = len;
+        tape.file = (len > 0).then(|| name.open(memory));
+        tape.name = name;
         tape
     }
 
@@ -76,7 +83,8 @@ impl<'m> Tape<'m> {
     /// Empties the tape, keeping its buffer and file for reuse.
     pub fn clear(&mut self) {
         self.tail.clear();
-        (self.written, self.tail_limit) = (0, self.budget_words);
+        self.written = 0;
+        self.tail_limit = self.budget_words;
     }
 
     #[inline(always)]
@@ -111,7 +119,7 @@ impl<'m> Tape<'m> {
         let on_disk = self.written.saturating_sub(position).min(words.len() as u64) as usize;
         let (from_file, from_tail) = words.split_at_mut(on_disk);
         if let Some(file) = self.file.as_ref().filter(|_| on_disk > 0) {
-            file.read_at(position * 8, cast_slice_mut(from_file));
+            file.read_at(position * WORD_BYTES as u64, cast_slice_mut(from_file));
         }
         let start = position.saturating_sub(self.written) as usize;
         from_tail.copy_from_slice(&self.tail[start..start + from_tail.len()]);
@@ -123,7 +131,8 @@ impl<'m> Tape<'m> {
             self.flush();
             self.tail_limit = self.budget_words.min(BLOCK_WORDS);
         }
-        let wanted = (self.tail.capacity() * 2).max(32).min(self.tail_limit).max(self.tail.len() + words);
+        let wanted =
+            (self.tail.capacity() * 2).max(FIRST_CAPACITY_WORDS).min(self.tail_limit).max(self.tail.len() + words);
         self.tail.reserve_exact(wanted - self.tail.len());
     }
 
@@ -140,7 +149,7 @@ impl<'m> Tape<'m> {
                 file
             }
         });
-        file.write_at(self.written * 8, cast_slice(&self.tail));
+        file.write_at(self.written * WORD_BYTES as u64, cast_slice(&self.tail));
         self.written += self.tail.len() as u64;
         self.tail.clear();
     }
@@ -171,7 +180,8 @@ impl<'m> TapeReader<'m> {
 
     pub fn rewind(&mut self) {
         self.block.clear();
-        (self.used, self.next) = (0, 0);
+        self.used = 0;
+        self.next = 0;
     }
 
     #[inline]
@@ -181,7 +191,7 @@ impl<'m> TapeReader<'m> {
 
     #[inline]
     pub fn read<T: Pod>(&mut self, tape: &Tape) -> T {
-        cast_slice(self.take(tape, size_of::<T>() / 8))[0]
+        cast_slice(self.take(tape, size_of::<T>() / WORD_BYTES))[0]
     }
 
     /// The next `count` words, which must be there.
@@ -218,6 +228,7 @@ impl<'m> TapeReader<'m> {
         let more = (tape.len() - self.next).min((count.max(BLOCK_WORDS) - unread) as u64) as usize;
         self.block.resize(unread + more, 0);
         tape.read_at(self.next, &mut self.block[unread..]);
-        (self.used, self.next) = (0, self.next + more as u64);
+        self.used = 0;
+        self.next += more as u64;
     }
 }

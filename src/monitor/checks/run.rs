@@ -16,7 +16,7 @@ use crate::pg::memory::OwnedMemory;
 use crate::pg::query::parameters;
 use crate::pg::record::ResultSet;
 use crate::pg::time::Timestamptz;
-use crate::pg::{subtransaction, text};
+use crate::pg::{guard, text};
 use crate::source::Source;
 
 /// The names are copied to Rust's own heap, which must stay small.
@@ -50,7 +50,7 @@ pub fn run_checks<'call>(call: &'call Call) -> ResultSet<'call> {
 }
 
 fn run_and_log(call: &Call, tables: &Tables, name: &str, as_of: i64, result: &mut ResultSet) {
-    let (status, outcome) = match subtransaction::attempt(|| run(call, tables, name, as_of)) {
+    let (status, outcome) = match guard::in_subtransaction(|| run(call, tables, name, as_of)) {
         Ok(outcome) => match alerts::open_incidents(tables, Some(name), 1).join(", ") {
             open if open.is_empty() => ("ok", outcome),
             open => ("alert", RunOutcome { remark: Some(open), ..outcome }),

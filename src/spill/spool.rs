@@ -3,16 +3,16 @@
 use bytemuck::{NoUninit, Zeroable};
 
 use crate::pg::memory::Memory;
-use crate::pg::row::{Row, RowType};
-use crate::pg::row_codec::{self, Encoder, Header, Words};
+use crate::pg::row::{ScanRow, ScanRowType};
+use crate::pg::row_codec::{self, Encoder, RecordHeader, Words};
 use crate::spill::tape::{Readers, Tape, TapeHandle, TapeReader};
 
 /// Nothing else can write to its tape or move its reader, so what it reads are whole records of its type.
-pub struct Spool<'m> {
+pub struct RowSpool<'m> {
     tape: Tape<'m>,
     encoder: Encoder<'m>,
     reader: TapeReader<'m>,
-    row: Row<'m>,
+    row: ScanRow<'m>,
     has_row: bool,
     is_shared: bool,
 }
@@ -25,23 +25,23 @@ pub struct SpoolHandle {
     row_type: u64,
 }
 
-impl<'m> Spool<'m> {
-    pub fn new(memory: Memory<'m>, row_type: &'m RowType<'m>, budget_bytes: usize, readers: Readers) -> Self {
+impl<'m> RowSpool<'m> {
+    pub fn new(memory: Memory<'m>, row_type: &'m ScanRowType<'m>, budget_bytes: usize, readers: Readers) -> Self {
         Self::on(Tape::new(memory, budget_bytes, readers), memory, row_type)
     }
 
     /// A spool that another process has shared, for reading.
-    pub fn open(memory: Memory<'m>, row_type: &'m RowType<'m>, handle: SpoolHandle) -> Self {
+    pub fn open(memory: Memory<'m>, row_type: &'m ScanRowType<'m>, handle: SpoolHandle) -> Self {
         assert!(handle.tape.len == 0 || handle.row_type == row_type.fingerprint(), "rows of another type");
         Self { is_shared: true, ..Self::on(Tape::open(memory, handle.tape), memory, row_type) }
     }
 
-    fn on(tape: Tape<'m>, memory: Memory<'m>, row_type: &'m RowType<'m>) -> Self {
+    fn on(tape: Tape<'m>, memory: Memory<'m>, row_type: &'m ScanRowType<'m>) -> Self {
         Self {
             tape,
             encoder: Encoder::new(memory),
             reader: TapeReader::new(memory),
-            row: Row::new(memory, row_type),
+            row: ScanRow::new(memory, row_type),
             has_row: false,
             is_shared: false,
         }
@@ -62,44 +62,44 @@ impl<'m> Spool<'m> {
 
     /// Appends a row and a number. It may leave garbage in the current memory context.
     #[inline(always)]
-    pub fn push(&mut self, tag: u32, row: &Row) {
+    pub fn push(&mut self, tag: u32, row: &ScanRow) {
         row.assert_type(self.row.row_type());
         self.encoder.write(&mut self.tape, tag, row, &[]);
     }
 
     /// The next of the rows that [`push`](Self::push) wrote, with its number.
     #[inline(always)]
-    pub fn next(&mut self) -> Option<(u32, &Row<'m>)> {
+    pub fn next(&mut self) -> Option<(u32, &ScanRow<'m>)> {
         self.next_record().map(|(header, row, _)| (header.tag(), row))
     }
 
     /// Appends a row and some words that go with it.
-    pub fn push_with_words(&mut self, row: &Row, words: &[u64]) {
+    pub fn push_with_words(&mut self, row: &ScanRow, words: &[u64]) {
         row.assert_type(self.row.row_type());
         self.encoder.write(&mut self.tape, u32::try_from(words.len()).expect("under 32 GB"), row, words);
     }
 
     /// The next of the rows that [`push_with_words`](Self::push_with_words) wrote.
-    pub fn next_with_words(&mut self) -> Option<(&Row<'m>, &[u64])> {
+    pub fn next_with_words(&mut self) -> Option<(&ScanRow<'m>, &[u64])> {
         self.next_record().map(|(header, row, record)| (row, &record[record.len() - header.tag() as usize..]))
     }
 
     /// The row that was last read.
     #[inline(always)]
-    pub fn current(&self) -> Option<&Row<'m>> {
+    pub fn current(&self) -> Option<&ScanRow<'m>> {
         self.has_row.then_some(&self.row)
     }
 
     #[inline(always)]
-    fn next_record(&mut self) -> Option<(Header, &Row<'m>, &[u64])> {
+    fn next_record(&mut self) -> Option<(RecordHeader, &ScanRow<'m>, &[u64])> {
         self.has_row = false;
         if self.reader.is_at_end(&self.tape) {
             return None;
         }
-        let header = Header(self.reader.read(&self.tape));
+        let header = RecordHeader(self.reader.read(&self.tape));
         let record = self.reader.take(&self.tape, header.words());
         // SAFETY: the record was made from a row of this type, and `has_row` is cleared before the reader moves.
-        unsafe { row_codec::decode(header, record, &mut self.row) };
+        row_codec::decode(header, record, unsafe { self.row.fields_mut() });
         self.has_row = true;
         Some((header, &self.row, record))
     }

@@ -1,0 +1,85 @@
+//! The protocol by which the leader and its workers fit the same groups.
+//!
+//! Each summarises its share of the rows. The barrier elects one to merge the summaries and fit the groups, and the
+//! others read its fits. If the groups do not fit in any one of them, the elected one takes everyone's rows instead.
+
+use bytemuck::{NoUninit, Zeroable};
+
+use super::Run;
+use crate::pg::parallel::{ParallelState, Participant};
+use crate::scan::batch;
+use crate::scan::setup::Setup;
+use crate::spill::spool::{RowSpool, SpoolHandle};
+use crate::spill::tape::Readers;
+
+/// What one process passes to the others: summaries, fits or rows.
+#[derive(Clone, Copy, NoUninit, Zeroable)]
+#[repr(C)]
+pub struct SpoolMessage {
+    spool: SpoolHandle,
+    has_too_many_groups: bool,
+    /// Fills the last word, as shared memory must be given no uninitialised byte.
+    padding: [u8; 7],
+}
+
+impl SpoolMessage {
+    /// No spool means that the groups did not fit.
+    fn new(spool: Option<&mut RowSpool>) -> Self {
+        let has_too_many_groups = spool.is_none();
+        Self { spool: spool.map(RowSpool::share).unwrap_or_default(), has_too_many_groups, ..Self::zeroed() }
+    }
+
+    fn spool(self) -> Option<SpoolHandle> {
+        (!self.has_too_many_groups).then_some(self.spool)
+    }
+}
+
+impl<'m> Run<'m> {
+    pub(super) fn start_parallel(&mut self, setup: &mut Setup<'m>, shared: &mut ParallelState<SpoolMessage>) {
+        let Some(mut participant) = shared.attach() else { return };
+        let own_groups_fit = self.first_pass(setup);
+        if self.fit_together(setup, &mut participant, own_groups_fit) {
+            self.begin_second_pass(setup);
+        } else {
+            self.abandon_hashing(setup);
+            participant.exchange(SpoolMessage::new(Some(&mut self.spool)), |others| {
+                self.sort_spools(setup, others.iter().map(|other| other.spool));
+                SpoolMessage::zeroed()
+            });
+        }
+        participant.detach();
+    }
+
+    /// Returns whether there was room for all groups.
+    fn fit_together(
+        &mut self,
+        setup: &Setup<'m>,
+        participant: &mut Participant<SpoolMessage>,
+        own_groups_fit: bool,
+    ) -> bool {
+        let memory = self.memory;
+        let open = |handle| RowSpool::open(memory, setup.row_type, handle);
+        let new_spool = || RowSpool::new(memory, setup.row_type, batch::spool_budget(), Readers::WholeQuery);
+
+        let mut summaries = own_groups_fit.then(new_spool);
+        if let Some(summaries) = &mut summaries {
+            self.batch.write_summaries(summaries);
+        }
+        let mut fits = None;
+        let reply = participant.exchange(SpoolMessage::new(summaries.as_mut()), |others| {
+            let merge = |other: SpoolMessage| self.batch.merge_summaries(&mut open(other.spool()?), self.scratch);
+            if own_groups_fit && others.into_iter().try_for_each(merge).is_some() {
+                self.fit(setup);
+                self.batch.write_fits(fits.insert(new_spool()));
+            }
+            SpoolMessage::new(fits.as_mut())
+        });
+        if let (Some(handle), None) = (reply.spool(), &fits) {
+            self.batch.read_fits(&mut open(handle), self.scratch);
+            self.load_rules(setup);
+        }
+        // A spool is deleted when its writer drops it, so all must have finished reading.
+        participant.wait_for_all();
+        reply.spool().is_some()
+    }
+}
