@@ -27,6 +27,12 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'modified_zscore_window';
 COMMENT ON FUNCTION modified_zscore(%1$s, bigint, double precision)
 IS 'scaled median absolute deviations from the median of the window frame';
 
+CREATE FUNCTION adjusted_zscore(x %1$s, min_rows bigint DEFAULT 2, min_spread double precision DEFAULT 0)
+RETURNS double precision WINDOW IMMUTABLE PARALLEL SAFE SUPPORT zscore_window_support
+LANGUAGE c AS 'MODULE_PATHNAME', 'adjusted_zscore_window';
+COMMENT ON FUNCTION adjusted_zscore(%1$s, bigint, double precision)
+IS 'a z-score that allows for the skew, tails and size of the partition, and passes 3 for a value that is probably wrong';
+
 CREATE FUNCTION zscore(x %1$s, mean double precision, stddev double precision)
 RETURNS double precision IMMUTABLE PARALLEL SAFE
 LANGUAGE c AS 'MODULE_PATHNAME', 'zscore_known';

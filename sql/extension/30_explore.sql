@@ -7,7 +7,7 @@ DECLARE
         direction text DEFAULT 'both', group_by text[] DEFAULT '{}', population boolean DEFAULT false,
         min_rows bigint DEFAULT 2, min_spread double precision DEFAULT 0 $options$;
     flagging_options constant text := pg_catalog.textcat($options$
-        method text DEFAULT 'modified_zscore', threshold double precision DEFAULT 3, $options$, scoring_options);
+        method text DEFAULT 'adjusted_zscore', threshold double precision DEFAULT 3, $options$, scoring_options);
 BEGIN
     EXECUTE pg_catalog.format($functions$
 
@@ -24,7 +24,8 @@ STABLE LANGUAGE c AS 'MODULE_PATHNAME';
 
 CREATE FUNCTION zscore_sweep(source regclass, column_name text,
                              thresholds double precision[] DEFAULT '{2,2.5,3,3.5,4,5}', %2$s)
-RETURNS TABLE (threshold double precision, zscore_outliers bigint, modified_zscore_outliers bigint)
+RETURNS TABLE (threshold double precision, zscore_outliers bigint, modified_zscore_outliers bigint,
+               adjusted_zscore_outliers bigint)
 STABLE LANGUAGE c AS 'MODULE_PATHNAME';
 
 CREATE FUNCTION zscore_histogram(source regclass, column_name text, format text DEFAULT 'text', %1$s)

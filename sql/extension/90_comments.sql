@@ -13,7 +13,7 @@ BEGIN
         FROM (VALUES
             ('zscore_profile', 'the center, spread, bounds and outlier count of each column and group'),
             ('zscore_outliers', 'the rows that are flagged in any column, worst first'),
-            ('zscore_sweep', 'how many values each threshold would flag, under both scores'),
+            ('zscore_sweep', 'how many values each threshold would flag, under each score'),
             ('zscore_histogram', 'a histogram of a column with its bounds and outliers, as text or SVG'),
             ('zscore_plot', 'a scatter plot with its outliers marked, as text or SVG'),
             ('zscore_assert', 'the number of flagged rows; an error that lists the worst if there are too many'),

@@ -39,7 +39,11 @@ impl StoredBaseline {
             (.., Some(spread)) if !(0.0..=f64::MAX).contains(&spread) => "Its spread is negative or not finite.",
             (_, Some(0 | 1), _, Some(spread)) if spread > 0.0 => "It has a spread but fewer than two values.",
             (_, Some(count), ..) => {
-                let method = options::method("baseline method", method);
+                let method = options::choice(
+                    "baseline method",
+                    method,
+                    &[Method::Standard, Method::Modified].map(|method| (method.name(), method)),
+                );
                 return Self {
                     method,
                     count: count as u64,

@@ -2,11 +2,14 @@
 #![forbid(unsafe_code)]
 
 mod chart;
+mod columns;
 mod outliers;
 mod plots;
 mod profile;
 mod request;
+mod sweep;
 
-pub use outliers::{assert, outliers, sweep};
+pub use outliers::{assert, outliers};
 pub use plots::{histogram, plot};
 pub use profile::profile;
+pub use sweep::sweep;

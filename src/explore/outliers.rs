@@ -1,19 +1,17 @@
-//! `zscore_outliers`, `zscore_assert` and `zscore_sweep`: reports that are one query each.
+//! `zscore_outliers` and `zscore_assert`: reports that are one query each.
 
-use pgrx::pg_sys::{FLOAT8OID, INT8OID, JSONBOID, TEXTOID};
+use pgrx::pg_sys::{FLOAT8OID, JSONBOID, TEXTOID};
 
-use super::request::{MAX_COLUMNS, ReportRequest, Scoring, flag_test};
+use super::request::{MAX_COLUMNS, ReportRequest, flag_test};
 use crate::pg::arguments::Arguments;
 use crate::pg::call::Call;
 use crate::pg::error::{Code, Report};
 use crate::pg::query::Parameters;
 use crate::pg::record::ResultSet;
-use crate::pg::{options, text};
-use crate::source::{Column, Role, Source, json_object};
-use crate::stats::{Direction, Method, Threshold};
+use crate::pg::text;
+use crate::source::{Column, Source, json_object};
+use crate::stats::Direction;
 
-/// Each flagged row is tested against every one.
-const MAX_THRESHOLDS: usize = 100;
 /// How many rows a failed assertion lists.
 const LISTED_ROWS: usize = 10;
 /// Without a primary key the whole row stands for it, and is cut to this many characters.
@@ -72,45 +70,6 @@ pub fn assert(call: &Call) -> i64 {
         .raise();
     }
     count
-}
-
-/// `zscore_sweep(source, column_name, thresholds, ...)`
-pub fn sweep<'call>(call: &'call Call) -> ResultSet<'call> {
-    let arguments = Arguments::of_call(call);
-    let source = Source::of_argument(call, &arguments);
-    let column = source.required_column(&arguments, "column_name", Role::MEASURE);
-    let limits: Vec<f64> = arguments.required_list("thresholds", MAX_THRESHOLDS);
-    let direction = arguments.direction();
-    let scoring = Scoring::read(&source, &arguments);
-    let thresholds: Vec<_> = limits
-        .iter()
-        .map(|&limit| Threshold { limit: options::non_negative("threshold", Some(limit)), direction })
-        .collect();
-    let Some(&lowest) = thresholds.iter().min_by(|a, b| a.limit.total_cmp(&b.limit)) else {
-        Report::bad_argument("thresholds is empty").hint("Give one or more, as in '{2,3,4}'.").raise()
-    };
-
-    let mut parameters = Parameters::default();
-    let scored = scoring.scored(
-        &source,
-        &[],
-        [Method::Standard, Method::Modified].map(|method| (method, &column)),
-        &mut parameters,
-    );
-    let [plain, modified] = [0, 1].map(|index| flag_test(&source, index, lowest, &mut parameters));
-    let mut counts = vec![[0i64; 2]; thresholds.len()];
-    source.read(&format!("SELECT z0, z1 FROM {scored} WHERE {plain} OR {modified}"), &parameters, |row| {
-        for (threshold, counts) in thresholds.iter().zip(&mut counts) {
-            for (index, count) in counts.iter_mut().enumerate() {
-                *count += i64::from(row.get(index).is_some_and(|score| threshold.flags(score)));
-            }
-        }
-    });
-    let mut result = ResultSet::new(call, &[FLOAT8OID, INT8OID, INT8OID]);
-    for (limit, [plain, modified]) in limits.into_iter().zip(counts) {
-        result.push([&limit, &plain, &modified]);
-    }
-    result
 }
 
 /// The parts of a query for the rows that are flagged in any column.

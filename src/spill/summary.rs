@@ -17,7 +17,7 @@ impl<'m> Summary<'m> {
     pub fn new(method: Method, store: &Store<'m>) -> Self {
         match method.definition().basis {
             Basis::Moments => Self::Moments(Moments::default()),
-            Basis::Median => Self::Values(method, Bag::new(store)),
+            Basis::Median | Basis::Ranks => Self::Values(method, Bag::new(store)),
         }
     }
 

@@ -31,7 +31,7 @@ impl Fit {
         let reach = Value::product(limit, self.spread_on(sign > 0.0)?.clamp(rules.min_spread, f64::MAX));
         let nominal = Value::sum(sign * center, reach.hi);
         // A bound that float8 holds exactly is kept: 0 must not turn into -2.2e-16.
-        let is_exact = reach.lo == 0.0 && nominal.lo == 0.0 && !flagged(nominal.hi);
+        let is_exact = !self.is_bent() && reach.lo == 0.0 && nominal.lo == 0.0 && !flagged(nominal.hi);
         let outward = if is_exact { nominal.hi } else { last_before(nominal.hi.min(f64::MAX), flagged) };
         Some(sign * outward + 0.0)
     }

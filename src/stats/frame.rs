@@ -44,14 +44,16 @@ enum Summaries<H: Host> {
 }
 
 impl<H: Host> FrameEngine<H> {
-    pub fn new(host: H, method: Method, exclusion: Exclusion, starts_at_first_row: bool) -> Self {
+    /// `None` if the method cannot slide.
+    pub fn new(host: H, method: Method, exclusion: Exclusion, starts_at_first_row: bool) -> Option<Self> {
         let summaries = match method.definition().basis {
             Basis::Moments => {
                 Summaries::Moments { span: SlidingMoments::new(host), sides: [host; 2].map(SlidingMoments::new) }
             }
             Basis::Median => Summaries::Median(SlidingOrder::new(host)),
+            Basis::Ranks => return None,
         };
-        Self { exclusion, starts_at_first_row, rows: Rows::new(host), summaries }
+        Some(Self { exclusion, starts_at_first_row, rows: Rows::new(host), summaries })
     }
 
     /// Starts a partition.

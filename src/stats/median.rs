@@ -74,7 +74,12 @@ impl Median {
 
     /// The median, rounded to float8.
     pub fn get(&self) -> f64 {
-        self.fit(1, Scaled::default(), Scaled::default).center().unwrap_or_default()
+        self.centered(1).center().unwrap_or_default()
+    }
+
+    /// A fit of `count` values with no spread.
+    pub(super) fn centered(&self, count: u64) -> Fit {
+        self.fit(count, Scaled::default(), Scaled::default)
     }
 
     #[inline(always)]

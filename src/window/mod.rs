@@ -1,4 +1,4 @@
-//! The window functions `zscore` and `modified_zscore`.
+//! The window functions `zscore`, `modified_zscore` and `adjusted_zscore`.
 
 mod moving;
 
@@ -35,6 +35,17 @@ sql_functions!(
     ) -> Option<f64> {
         score_row(call, scorer, Method::Modified)
     }
+
+    /// `adjusted_zscore(x, min_rows, min_spread) OVER w`
+    fn adjusted_zscore_window(
+        call: &Call<'site>,
+        #[cache] scorer: &mut Option<Scorer<'site>>,
+        _x: Option<Value>,
+        _min_rows: Option<i64>,
+        _min_spread: Option<f64>,
+    ) -> Option<f64> {
+        score_row(call, scorer, Method::Adjusted)
+    }
 );
 
 /// The code of a method's window function.
@@ -42,6 +53,7 @@ pub fn entry_point(method: Method) -> EntryPoint {
     match method {
         Method::Standard => zscore_window,
         Method::Modified => modified_zscore_window,
+        Method::Adjusted => adjusted_zscore_window,
     }
 }
 

@@ -1,5 +1,6 @@
 //! Feeds the frame engine from PostgreSQL's window node.
 
+use crate::pg::error::{Code, Report};
 use crate::pg::memory::Memory;
 use crate::pg::window_api::{FirstArgument, FrameClause, Window};
 use crate::stats::{FrameEngine, Method, Rules};
@@ -16,7 +17,15 @@ pub struct MovingFrame<'m> {
 
 impl<'m> MovingFrame<'m> {
     pub fn new(memory: Memory<'m>, method: Method, clause: FrameClause) -> Self {
-        let engine = FrameEngine::new(memory, method, clause.exclusion(), clause.starts_at_first_row());
+        let engine =
+            FrameEngine::new(memory, method, clause.exclusion(), clause.starts_at_first_row()).unwrap_or_else(|| {
+                Report::new(
+                    Code::ERRCODE_FEATURE_NOT_SUPPORTED,
+                    format!("{} needs the whole partition as its frame", method.name()),
+                )
+                .hint("Leave ORDER BY and the frame out of its window, or use modified_zscore for a moving frame.")
+                .raise()
+            });
         Self { engine, has_spilled: false }
     }
 

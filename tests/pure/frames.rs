@@ -49,7 +49,7 @@ fn each_score_is_that_of_its_own_frame() {
         let exclusion = exclusions[case as usize / 2 % 4];
         let grows = rng.random_bool(0.3);
         let (back, ahead) = (rng.random_range(-3..30_i64), rng.random_range(-5..10_i64));
-        let mut engine = FrameEngine::new(Global, method, exclusion, grows);
+        let mut engine = FrameEngine::new(Global, method, exclusion, grows).expect("a method that slides");
         for values in [partition(&mut rng), partition(&mut rng)] {
             engine.clear();
             let count = values.len() as u64;

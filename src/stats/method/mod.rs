@@ -1,5 +1,6 @@
 //! The kinds of score. Each is one file here, and the rest of the extension knows it only by its [`Definition`].
 
+mod adjusted;
 mod modified;
 mod standard;
 
@@ -15,6 +16,8 @@ pub enum Method {
     Standard,
     /// Median and scaled MAD.
     Modified,
+    /// Median, and a spread on each side that allows for the tail there.
+    Adjusted,
 }
 
 pub struct Definition {
@@ -33,16 +36,19 @@ pub enum Basis {
     Moments,
     /// The median and the MAD.
     Median,
+    /// Any of them, in order. No frame can slide on that.
+    Ranks,
 }
 
 impl Method {
-    pub const ALL: [Self; 2] = [Self::Standard, Self::Modified];
+    pub const ALL: [Self; 3] = [Self::Standard, Self::Modified, Self::Adjusted];
 
     #[inline]
     pub const fn definition(self) -> &'static Definition {
         match self {
             Self::Standard => &standard::DEFINITION,
             Self::Modified => &modified::DEFINITION,
+            Self::Adjusted => &adjusted::DEFINITION,
         }
     }
 
@@ -61,6 +67,7 @@ impl Method {
         match self {
             Self::Standard => standard::fit(values),
             Self::Modified => modified::fit(values, selector).into(),
+            Self::Adjusted => adjusted::fit(values, selector).into(),
         }
     }
 }

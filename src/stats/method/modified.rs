@@ -4,6 +4,7 @@ use super::{Basis, Definition};
 use crate::stats::exact_sum::ExactSum;
 use crate::stats::median::{MAD_TO_STDDEV, Median};
 use crate::stats::scale::Scaled;
+use crate::stats::selection::Selection;
 use crate::stats::{Fit, Host, Rules, Selector, Value, Values};
 
 pub const DEFINITION: Definition =
@@ -35,8 +36,18 @@ fn median_and_mad<H: Host>(values: &mut dyn Values, selector: &mut Selector<H>) 
     let mut selection = selector.load(values);
     let [lower, upper] = selection.at_ranks(ranks);
     let median = Median { lower, upper };
+    Some((median, mad_around(median, selection, ranks)))
+}
+
+/// The scaled MAD of `count` values whose median is known.
+pub(super) fn spread_around<H: Host>(median: Median, selection: Selection<H>, count: u64) -> f64 {
+    mad_around(median, selection, Median::ranks(count)).times(MAD_TO_STDDEV).get().min(f64::MAX)
+}
+
+#[inline]
+fn mad_around<H: Host>(median: Median, selection: Selection<H>, ranks: [u64; 2]) -> Scaled {
     let middle = selection.at_ranks_of(|x| Value::from(median.excess(x).min(f64::MAX)), ranks);
-    Some((median, median.mad(middle.map(|excess| excess.hi))))
+    median.mad(middle.map(|excess| excess.hi))
 }
 
 /// Two values are each one MAD from their median. A third can be any distance away.
