@@ -19,7 +19,10 @@ WHERE is_outlier(z, 5);
 
 \echo 'Which columns of a table have outliers:'
 SELECT column_name, n, center, round(low::numeric, 1) AS low, round(high::numeric, 1) AS high, outliers, worst_value
-FROM zscore_profile('patients');
+FROM zscore_profile('patients', method => 'modified_zscore');
+
+\echo 'Order amounts are skewed, and none is wrong. Only the adjusted z-score allows for that:'
+SELECT * FROM zscore_sweep('orders', 'amount', '{3}');
 
 \echo 'The worst of the patients beyond 2 standard deviations in age, bmi or bp:'
 SELECT row_key, worst_column, round(worst_score::numeric, 2) AS worst_score, count(*) OVER () AS flagged_rows

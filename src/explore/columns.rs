@@ -11,19 +11,10 @@ impl ReportRequest {
     pub fn checked_columns(&self, source: &Source, given: Option<Vec<String>>) -> Vec<Column> {
         let (columns, detail) = match given {
             Some(names) => (source.columns("columns", &names, Role::MEASURE), "The columns argument is empty."),
-            None => {
-                let is_candidate = |column: &&Column| {
-                    column.input.is_some()
-                        && column.is_readable
-                        && !column.is_identifier
-                        && !self.scoring.grouping.0.contains(column)
-                };
-                let candidates = source.columns.iter().filter(is_candidate).cloned().collect();
-                (
-                    without_two_valued(source, candidates),
-                    "Keys, generated numbers and two-valued columns are checked only when named.",
-                )
-            }
+            None => (
+                self.default_columns(source),
+                "Keys, generated numbers and flags of 0 and 1 are checked only when named.",
+            ),
         };
         if columns.is_empty() {
             Report::bad_argument(format!("there is no column to check in {}", source.name))
@@ -33,27 +24,39 @@ impl ReportRequest {
         }
         columns
     }
+
+    /// The columns that look like measurements. There may be none.
+    pub fn default_columns(&self, source: &Source) -> Vec<Column> {
+        let is_candidate = |column: &&Column| {
+            column.input.is_some()
+                && column.is_readable
+                && !column.is_identifier
+                && !self.scoring.grouping.0.contains(column)
+        };
+        without_flags(source, source.columns.iter().filter(is_candidate).cloned().collect())
+    }
 }
 
-/// Leaves out flags such as 0 and 1. The scan stops as soon as every column has shown a third value.
-fn without_two_valued(source: &Source, columns: Vec<Column>) -> Vec<Column> {
+/// Leaves out the columns whose values are exactly 0 and 1. The scan stops once every column has shown another.
+fn without_flags(source: &Source, columns: Vec<Column>) -> Vec<Column> {
     if columns.is_empty() {
         return columns;
     }
-    let mut seen = vec![Vec::<Value>::new(); columns.len()];
+    let flag_values = [0.0, 1.0].map(Value::from);
+    let mut seen = vec![[false; 2]; columns.len()];
     let mut undecided: Vec<_> = (0..columns.len()).collect();
-    let list: Vec<_> = columns.iter().map(Column::quoted).collect();
+    let list: Vec<_> = columns.iter().map(|column| column.as_input(&column.quoted())).collect();
     source.read_while(&format!("SELECT {} FROM {}", list.join(", "), source.quoted), &Parameters::default(), |row| {
         undecided.retain(|&index| {
-            // NaN equals nothing, so a column that holds it is soon decided, and checked.
             let x = row.value(index);
-            if !x.is_null() && !seen[index].contains(&x) {
-                seen[index].push(x);
+            let position = flag_values.iter().position(|&flag| flag == x);
+            if let Some(position) = position {
+                seen[index][position] = true;
             }
-            seen[index].len() <= 2
+            position.is_some() || x.is_null()
         });
         !undecided.is_empty()
     });
-    let is_flag = |values: &[Value]| values.len() == 2 && values.iter().all(|x| x.is_finite());
-    columns.into_iter().zip(seen).filter(|(_, values)| !is_flag(values)).map(|(column, _)| column).collect()
+    let is_flag = |index: &usize| seen[*index] == [true; 2] && undecided.contains(index);
+    columns.into_iter().enumerate().filter(|(index, _)| !is_flag(index)).map(|(_, column)| column).collect()
 }

@@ -7,6 +7,7 @@ mod outliers;
 mod plots;
 mod profile;
 mod request;
+mod shape;
 mod sweep;
 
 pub use outliers::{assert, outliers};

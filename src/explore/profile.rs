@@ -3,6 +3,7 @@
 use pgrx::pg_sys::{FLOAT8OID, INT8OID, JSONBOID, TEXTOID};
 
 use super::request::{MAX_COLUMNS, ReportRequest};
+use super::shape;
 use crate::pg::arguments::Arguments;
 use crate::pg::budget::FitBudget;
 use crate::pg::call::Call;
@@ -14,7 +15,7 @@ use crate::pg::types::Jsonb;
 use crate::source::{Column, ONLY_GROUP, Source};
 use crate::spill::bag::{Bag, Store};
 use crate::spill::tape::Readers;
-use crate::stats::{Direction, Fit, Selector, Value, Values};
+use crate::stats::{Direction, Fit, Method, Selector, Value, Values};
 
 /// `zscore_profile(source, columns, ...)`
 pub fn profile<'call>(call: &'call Call) -> ResultSet<'call> {
@@ -22,7 +23,8 @@ pub fn profile<'call>(call: &'call Call) -> ResultSet<'call> {
     let source = Source::of_argument(call, &arguments);
     let names = arguments.list("columns", MAX_COLUMNS);
     let request = ReportRequest::read(&source, &arguments);
-    let columns = request.checked_columns(&source, names);
+    let columns =
+        if names.is_some() { request.checked_columns(&source, names) } else { request.default_columns(&source) };
 
     let mut result = ResultSet::new(
         call,
@@ -31,9 +33,13 @@ pub fn profile<'call>(call: &'call Call) -> ResultSet<'call> {
             FLOAT8OID, FLOAT8OID, FLOAT8OID, TEXTOID,
         ],
     );
+    if columns.is_empty() {
+        report_no_column(&mut result);
+        return result;
+    }
     let memory = OwnedMemory::new(call.result_memory(), c"zscore profile");
     let mut profiler = Profiler::new(memory.get(), &request, &columns);
-    let list: Vec<_> = columns.iter().map(|column| format!("s.{}", column.quoted())).collect();
+    let list: Vec<_> = columns.iter().map(|column| column.as_input(&format!("s.{}", column.quoted()))).collect();
     let from = format!("{} s", source.quoted);
     let sql = request.scoring.grouping.in_order(&list.join(", "), &from, None, |_, key| format!("s.{}", key.quoted()));
     source.read(&sql, &Parameters::default(), |row| {
@@ -46,6 +52,29 @@ pub fn profile<'call>(call: &'call Call) -> ResultSet<'call> {
     });
     profiler.finish_group(&mut result);
     result
+}
+
+/// A row rather than an error, so that one query can profile every table of a schema.
+fn report_no_column(result: &mut ResultSet) {
+    let count = &None::<i64>;
+    let figure = &None::<f64>;
+    let note = &String::from("no column to check");
+    result.push([
+        &None::<String>,
+        &None::<Jsonb>,
+        count,
+        count,
+        count,
+        figure,
+        figure,
+        figure,
+        figure,
+        count,
+        figure,
+        figure,
+        figure,
+        note,
+    ]);
 }
 
 /// Holds one group at a time; the query delivers them in order.
@@ -116,13 +145,21 @@ impl<'a> Profiler<'a> {
         let (ReportRequest { method, threshold, scoring }, tally) = (self.request, &self.tallies[index]);
         let mut values = tally.finite.contents(&mut self.store);
         let fit = *method.fit(&mut values, &mut self.selector).get(scoring.rules.population);
+        // The adjusted score has a scale for each side, which says where its bounds are and not how values vary.
+        let summary = match method {
+            Method::Adjusted => *Method::Modified.fit(&mut values, &mut self.selector).get(false),
+            _ => fit,
+        };
 
+        // Equal scores are settled by the values, so that the order of the rows does not matter.
+        let center = fit.center().unwrap_or_default();
+        let rank = |(x, score): (f64, f64)| (threshold.severity(score), threshold.severity(x - center), x);
         let (mut outliers, mut worst) = (0, None::<(f64, f64)>);
         let mut judge = |x: Value, count: u64| {
             let Some(score) = fit.score(x, &scoring.rules) else { return };
             outliers += if threshold.flags(score) { count } else { 0 };
-            if worst.is_none_or(|(_, other)| score.is_nan() || threshold.severity(score) > threshold.severity(other)) {
-                worst = Some((x.hi, score));
+            if worst.is_none_or(|other| score.is_nan() || rank((x.hi, score)) > rank(other)) {
+                worst = Some((x.hi + 0.0, score));
             }
         };
         values.scan(&mut |run| run.iter().for_each(|&x| judge(x, 1)));
@@ -136,6 +173,8 @@ impl<'a> Profiler<'a> {
         let present = fit.count() + non_finite;
         let (low, high) = fit.bounds(threshold.limit, &scoring.rules).unzip();
         let (worst_value, worst_score) = worst.unzip();
+        let mut notes = Vec::from_iter(obstacle(self.request, &summary, present, tally.nulls));
+        notes.extend(shape::remarks(&mut values, &summary));
         result.push([
             &self.columns[index].name,
             &self.key,
@@ -143,20 +182,20 @@ impl<'a> Profiler<'a> {
             &(tally.nulls as i64),
             &(non_finite as i64),
             &fit.center(),
-            &fit.spread(),
+            &summary.spread(),
             &low.filter(|_| threshold.direction != Direction::High),
             &high.filter(|_| threshold.direction != Direction::Low),
             &(outliers as i64),
             &(present > 0).then(|| 100.0 * outliers as f64 / present as f64),
             &worst_value,
             &worst_score,
-            &note(self.request, &fit, present, tally.nulls),
+            &(!notes.is_empty()).then(|| notes.join("; ")),
         ]);
     }
 }
 
 /// Why no finite value could have been flagged.
-fn note(
+fn obstacle(
     ReportRequest { method, threshold, scoring }: &ReportRequest,
     fit: &Fit,
     present: u64,

@@ -12,6 +12,7 @@ pub struct Column {
     /// The type itself, or a domain's base type.
     pub type_id: Oid,
     pub type_name: String,
+    /// What [`as_input`](Self::as_input) makes of it. That is `numeric` for `money`, which cannot be read as it is.
     pub input: Option<Input>,
     pub is_readable: bool,
     pub is_in_primary_key: bool,
@@ -35,7 +36,7 @@ impl Column {
         Report::new(Code::ERRCODE_DATATYPE_MISMATCH, message)
     }
 
-    /// `expression` cast to this column's base type, so that it matches one of our overloads exactly.
+    /// `expression` cast to this column's input type, so that it matches one of our overloads exactly.
     pub fn as_input(&self, expression: &str) -> String {
         format!("{expression}::pg_catalog.{}", self.input.expect("a scorable column").type_name())
     }

@@ -1,6 +1,6 @@
 //! Looks up a source, and the columns that a user names in it.
 
-use pgrx::pg_sys::Oid;
+use pgrx::pg_sys::{MONEYOID, Oid};
 
 use super::column::{Column, Role};
 use crate::pg::arguments::Arguments;
@@ -91,7 +91,7 @@ impl Source {
                 name: row.or_default(0),
                 type_id,
                 type_name: row.or_default(2),
-                input: Input::of(type_id),
+                input: if type_id == MONEYOID { Some(Input::Numeric) } else { Input::of(type_id) },
                 is_readable: row.or_default(3),
                 is_in_primary_key: row.or_default(4),
                 is_identifier: row.or_default(5),

@@ -59,13 +59,18 @@ fn one_huge_value_does_not_flatten_the_rest() {
 fn an_svg_is_bounded_and_keeps_each_lone_outlier() {
     let mut db = Db::create();
     db.run("CREATE TABLE t AS SELECT n, hashint4(n) / 2e9 + (n % 50000 = 0)::int * 4.5 AS x FROM generate_series(1, 500000) n");
-    let svg = db.text("SELECT zscore_plot('t', 'n', 'x', format => 'svg')");
+    let svg = db.text("SELECT zscore_plot('t', 'n', 'x', method => 'modified_zscore', format => 'svg')");
     assert!(svg.len() < 1_000_000, "{} bytes", svg.len());
     assert_eq!(outlier_marks(&svg), 10);
     for words in ["x by n in t", "500000 rows, 10 outliers", "high bound", "ordinary"] {
         assert!(svg.contains(words), "no {words:?}");
     }
-    assert_eq!(outlier_marks(&db.text("SELECT zscore_plot('t', 'n', 'x', hide_outliers => true, format => 'svg')")), 0);
+    assert_eq!(
+        outlier_marks(&db.text(
+            "SELECT zscore_plot('t', 'n', 'x', method => 'modified_zscore', hide_outliers => true, format => 'svg')"
+        )),
+        0
+    );
 }
 
 #[test]

@@ -222,7 +222,7 @@ fn an_aggregate_put_together_from_the_wrong_parts_is_refused() {
 fn a_window_function_declared_as_a_plain_one_is_an_error() {
     let mut db = Db::create();
     let windows: Vec<_> = Declaration::all(&mut db).into_iter().filter(|declaration| declaration.is_window).collect();
-    assert_eq!(windows.len(), 2);
+    assert_eq!(windows.len(), 3);
     for declaration in windows {
         let sql = Declaration { is_window: false, ..declaration }.sql();
         assert!(db.try_and_undo(&sql).is_err(), "{sql}");

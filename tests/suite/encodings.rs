@@ -73,7 +73,7 @@ impl Encoded {
                  SELECT * FROM zscore_sweep({SOURCE}, 'x§', '{{3}}');
                  SELECT zscore_assert({SOURCE}, max_outliers => 1, {options})"
             )),
-            "x§|t|§|9999\n3|1|1\n1"
+            "x§|t|§|9999\n3|1|1|1\n1"
         );
         for call in [format!("histogram({SOURCE}, 'x§'"), format!("plot({SOURCE}, 'at§', 'x§'")] {
             let chart = self.output(&format!("SELECT zscore_{call})"));

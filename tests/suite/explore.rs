@@ -76,7 +76,7 @@ fn reports_flag_what_the_oracle_flags() {
 fn outliers_come_worst_first_with_their_keys() {
     let mut db = with_rows();
     db.run("INSERT INTO t VALUES (101, 'g0', 'NaN', 1)");
-    let sql = "SELECT row_key, worst_column, round(worst_score), scores ?& '{x,y}', row_data FROM zscore_outliers('t')";
+    let sql = "SELECT row_key, worst_column, round(worst_score), scores ?& '{x,y}', row_data FROM zscore_outliers('t', method => 'modified_zscore')";
     assert_eq!(
         db.text(sql),
         r#"{"id": 101}|x|NaN|t|{"g": "g0", "x": "NaN", "y": 1, "id": 101}
@@ -91,7 +91,7 @@ fn a_profile_describes_each_column_and_group() {
     db.run("CREATE TABLE t AS SELECT n > 7 AS late, x FROM unnest('{1,2,3,4,50,NULL,-Infinity,7,7}'::float8[]) WITH ORDINALITY t(x, n)");
     assert_eq!(
         db.text(
-            "SET extra_float_digits = -10; SELECT * FROM zscore_profile('t', group_by => '{late}', direction => 'high')"
+            "SET extra_float_digits = -10; SELECT * FROM zscore_profile('t', group_by => '{late}', method => 'modified_zscore', direction => 'high')"
         ),
         "x|{\"late\": false}|5|1|1|3|1.4826|NULL|7.4478|1|16.667|50|31.701|NULL\nx|{\"late\": true}|2|0|0|7|0|NULL|7|0|0|7|0|constant"
     );
@@ -106,8 +106,12 @@ fn notes_say_why_nothing_could_be_flagged() {
         ("{}", ", group_by => '{g}'", "NULL|no rows"),
         ("{NULL,NULL}", "", "{}|all values are NULL"),
         ("{1,2,3}", ", min_rows => 5", "{}|too few rows: 3, and min_rows is 5"),
-        ("{1,2,3,4,5,6,7,8,9,999}", ", 'zscore'", "{}|10 rows cannot reach threshold 3, which needs 11"),
-        ("{1,1,1,1,1,1,1,1,1,1,999}", ", 'zscore'", "{}|NULL"),
+        (
+            "{1,2,3,4,5,6,7,8,9,999}",
+            ", 'zscore'",
+            "{}|10 rows cannot reach threshold 3, which needs 11; likely sentinel 999",
+        ),
+        ("{1,1,1,1,1,1,1,1,1,1,999}", ", 'zscore'", "{}|dominant value 1 in 90% of values; likely sentinel 999"),
     ] {
         db.run(&format!("TRUNCATE t; INSERT INTO t SELECT unnest('{rows}'::int[])"));
         assert_eq!(db.text(&format!("SELECT group_key, note FROM zscore_profile('t', '{{x}}'{options})")), note);
@@ -129,7 +133,7 @@ fn identifiers_and_flags_are_checked_only_when_named() {
     assert_eq!(db.text("SELECT column_name FROM zscore_profile('t')"), "price\nwait\nsame");
     assert_eq!(db.text("SELECT column_name FROM zscore_profile('t', '{flag,a,flag}')"), "flag\na");
     db.assert_error(
-        "SELECT zscore_profile('parent')",
+        "SELECT zscore_outliers('parent')",
         "22023",
         &["no column to check in parent", "Usable columns: id"],
     );
@@ -186,7 +190,7 @@ fn any_legal_name_works_and_stays_text() {
         ));
         let source = format!("format('%1$I.%1$I', {literal})::regclass");
         let sql = format!(
-            "SELECT worst_column, row_data->>{literal}, scores ? {literal} FROM zscore_outliers({source}, group_by => '{{key}}')"
+            "SELECT worst_column, row_data->>{literal}, scores ? {literal} FROM zscore_outliers({source}, method => 'modified_zscore', group_by => '{{key}}')"
         );
         assert_eq!(db.text(&sql), format!("{name}|999|t"));
         let sql = format!(
@@ -288,7 +292,10 @@ fn reports_see_only_what_the_caller_may_see() {
     every_report("t").iter().for_each(|sql| reader.assert_error(sql, "42501", &[]));
     db.run(&format!("GRANT SELECT (g, x) ON t TO {role}; ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY odd ON t USING (id % 2 = 1)"));
     reader.run("BEGIN READ ONLY");
-    assert_eq!(reader.text("SELECT row_key, row_data FROM zscore_outliers('t')"), r#"NULL|{"g": "g1", "x": 40}"#);
+    assert_eq!(
+        reader.text("SELECT row_key, row_data FROM zscore_outliers('t', method => 'modified_zscore')"),
+        r#"NULL|{"g": "g1", "x": 40}"#
+    );
     assert_eq!(reader.text("SELECT column_name, n FROM zscore_profile('t')"), "x|49");
     every_report("t").iter().for_each(|sql| reader.run(sql));
     reader.assert_error("SELECT zscore_outliers('t', '{y}')", "42501", &[]);
@@ -380,12 +387,12 @@ fn long_work_reports_progress_and_can_be_cancelled() {
 fn a_failed_assertion_lists_the_worst_rows_and_fails_psql() {
     let mut db = with_rows();
     db.assert_error(
-        "SELECT zscore_assert('t', max_outliers => 1)",
+        "SELECT zscore_assert('t', method => 'modified_zscore', max_outliers => 1)",
         "23514",
         &["t has 2 outlier rows", "y = -900 scores -30", "x = 500", "{\"id\": 10}"],
     );
     for (allowed, status) in [(2, 0), (1, 1)] {
-        let sql = format!("SELECT zscore_assert('t', max_outliers => {allowed})");
+        let sql = format!("SELECT zscore_assert('t', method => 'modified_zscore', max_outliers => {allowed})");
         assert_eq!(db.program("psql").args(["-X", "-c", &sql]).output().unwrap().status.code(), Some(status));
     }
 }

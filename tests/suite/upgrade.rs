@@ -39,10 +39,16 @@ fn an_update_from_0_1_0_keeps_everything_and_matches_a_fresh_install() {
     let privileges = "SELECT DISTINCT proname, proowner, proacl::text FROM pg_proc
                       WHERE proacl IS NOT NULL AND pronamespace = '\"Odd Schema\"'::regnamespace::oid ORDER BY 1, 2, 3";
     let granted = db.text(privileges);
+    db.run(&format!(
+        "CREATE TABLE public.skewed AS SELECT exp(n / 100.0) AS x FROM generate_series(1, 500) n;
+         CREATE VIEW public.defaulted AS SELECT count(*) FROM {SCHEMA}.zscore_outliers('public.skewed'::regclass)"
+    ));
+    assert!(db.float("TABLE public.defaulted") > 50.0);
 
     cluster.install_from(&project_path(""));
     let mut db = db.connect_as("owner");
     db.run(UPDATE);
+    assert_eq!(db.text("TABLE public.defaulted"), "0", "a view that omits the method gets the new default");
 
     let mut fresh = owned_database(&cluster, "fresh");
     fresh.run(&format!("CREATE SCHEMA {SCHEMA}; CREATE EXTENSION zscore SCHEMA {SCHEMA}"));

@@ -188,7 +188,8 @@ impl Extract<'_> {
         let measured = if subject.metric == Metric::Freshness { Some(&subject.time) } else { subject.value.as_ref() };
         let keys = subject.grouping.0.iter().enumerate();
         let columns = keys.clone().map(|(index, key)| format!("{} AS k{index}, ", key.quoted()));
-        let columns: String = columns.chain(measured.map(|x| format!("{} AS x, ", x.quoted()))).collect();
+        let x = measured.map(|x| if x.input.is_some() { x.as_input(&x.quoted()) } else { x.quoted() });
+        let columns: String = columns.chain(x.map(|x| format!("{x} AS x, "))).collect();
         let keys: String = keys.map(|(index, _)| format!("k{index}, ")).collect();
         let from = format!(
             "(SELECT {keys}number, {} AS value, pg_catalog.count(*) AS n, {} AS sample, {} AS stray

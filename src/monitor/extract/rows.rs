@@ -131,7 +131,7 @@ impl Extract<'_> {
         let mut parameters = Parameters::default();
         let filter = self.between(start, self.until, &mut parameters);
         // The value settles ties, so that the result does not depend on the plan.
-        let fields = format!("s.{}, s.{}", subject.time.quoted(), column.quoted());
+        let fields = format!("s.{}, s.{}", subject.time.quoted(), column.as_input(&column.quoted()));
         let from = format!("{} s WHERE {filter}", self.source.quoted);
         let sql = subject.grouping.in_order(&fields, &from, Some(&fields), |_, key| format!("s.{}", key.quoted()));
 

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use approx::{assert_abs_diff_eq, assert_relative_eq};
 use zscore_tests::Db;
@@ -11,8 +12,13 @@ type Check = fn(&mut Db, &Path);
 
 fn main() {
     let folder = PathBuf::from(std::env::args().nth(1).expect("the data folder as an argument"));
-    let checks: &[(&str, Check)] =
-        &[("World Cup top scorers", world_cup), ("Connecticut SAT", sat), ("diabetes", diabetes), ("NIST StRD", nist)];
+    let checks: &[(&str, Check)] = &[
+        ("World Cup top scorers", world_cup),
+        ("Connecticut SAT", sat),
+        ("diabetes", diabetes),
+        ("NIST StRD", nist),
+        ("diamonds", diamonds),
+    ];
     for (name, check) in checks {
         check(&mut Db::create(), &folder);
         println!("ok: {name}");
@@ -42,6 +48,26 @@ fn world_cup(db: &mut Db, folder: &Path) {
         flagged(db, "year", "modified_zscore(goals)", "is_outlier(z, 2, 'high')"),
         "1954|3.372454\n1958|4.721435\n1966|2.023472\n1970|2.697963"
     );
+    assert_eq!(db.text("SELECT row_data->'year' FROM zscore_outliers('t') LIMIT 1"), "1958");
+}
+
+/// The default report finds the stones whose sizes are known to be wrong, and few others.
+fn diamonds(db: &mut Db, folder: &Path) {
+    db.run(
+        "CREATE TABLE t (id int PRIMARY KEY, carat numeric, cut text, color text, clarity text, depth numeric,
+                         table_pct numeric, price int, x numeric, y numeric, z numeric)",
+    );
+    let unpacked = Command::new("gzip").arg("-dc").arg(folder.join("diamonds.csv.gz")).output().expect("gzip");
+    assert!(unpacked.status.success(), "{}", String::from_utf8_lossy(&unpacked.stderr));
+    db.copy_csv("t", &unpacked.stdout);
+    db.run(
+        "CREATE TABLE listed AS SELECT (row_key->'id')::int AS id FROM zscore_outliers('t');
+         CREATE TABLE wrong AS SELECT id FROM t WHERE id IN (24068, 48411, 49190) OR 0 IN (x, y, z)",
+    );
+    assert_eq!(db.text("SELECT count(*) FROM wrong"), "23");
+    assert_eq!(db.text("TABLE wrong EXCEPT TABLE listed"), "", "wrong stones that are not listed");
+    let listed = db.float("SELECT count(*) FROM listed");
+    assert!(listed <= 60.0, "{listed} stones are listed");
 }
 
 fn sat(db: &mut Db, folder: &Path) {
