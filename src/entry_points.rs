@@ -1,11 +1,16 @@
 //! The functions that SQL calls in `explore` and `monitor`. Exporting one is unsafe, which those modules forbid.
 
-use crate::explore;
+use crate::explore::{self, JointRows, JointScorer};
 use crate::monitor::{self, BucketNumbering, checks};
+use crate::pg::aggregate::Internal;
+use crate::pg::array::{Array, FloatArray};
 use crate::pg::call::sql_functions;
+use crate::pg::options;
 use crate::pg::record::ResultSet;
 use crate::pg::time::{AnyTime, Interval, Timestamptz};
-use crate::pg::types::Text;
+use crate::pg::types::{Bytea, Text};
+
+type JointState<'group> = Internal<'group, JointRows<'group>>;
 
 sql_functions!(
     /// `zscore_profile`
@@ -36,6 +41,34 @@ sql_functions!(
     /// `zscore_plot`
     fn zscore_plot(call: &Call) -> String {
         explore::plot(call)
+    }
+
+    /// Adds a row to `zscore_joint_agg`.
+    fn zscore_joint_step(call: &Call, state: JointState<'group>, x: Option<Array>) -> JointState<'group> {
+        let mut state = state;
+        if let Some(x) = x {
+            state.get_or_insert_with(call, |memory| JointRows::new(memory, x.len())).add(x);
+        }
+        state
+    }
+
+    /// Finishes `zscore_joint_agg`.
+    fn zscore_joint_final(call: &'call Call, state: JointState<'group>) -> Option<Bytea<'call>> {
+        let mut state = state;
+        state.get()?.fit(call.result_memory())
+    }
+
+    /// `zscore_joint_parts`
+    fn zscore_joint_parts(
+        call: &'call Call<'site>,
+        #[cache] scorer: &mut Option<&'site mut JointScorer>,
+        fit: Option<Bytea>,
+        x: Option<Array<'call>>,
+        min_rows: Option<i64>,
+        threshold: Option<f64>,
+    ) -> Option<FloatArray<'call>> {
+        let scorer = scorer.get_or_insert_with(|| call.site_memory().keep_until_reset(JointScorer::default()));
+        scorer.parts(fit, x?, options::min_rows(min_rows), options::non_negative("threshold", threshold))
     }
 
     /// `zscore_series`

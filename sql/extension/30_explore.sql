@@ -46,3 +46,21 @@ VOLATILE LANGUAGE c AS 'MODULE_PATHNAME';
     $functions$, flagging_options, scoring_options);
 END
 $$;
+
+CREATE FUNCTION zscore_joint_step(state internal, x double precision[])
+RETURNS internal IMMUTABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION zscore_joint_step(internal, double precision[]) IS 'support for zscore_joint_agg';
+
+CREATE FUNCTION zscore_joint_final(state internal)
+RETURNS bytea IMMUTABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION zscore_joint_final(internal) IS 'support for zscore_joint_agg';
+
+CREATE AGGREGATE zscore_joint_agg(x double precision[]) (
+    SFUNC = zscore_joint_step, STYPE = internal, SSPACE = 1000000, FINALFUNC = zscore_joint_final, PARALLEL = SAFE
+);
+COMMENT ON AGGREGATE zscore_joint_agg(double precision[]) IS 'support for the method mahalanobis';
+
+CREATE FUNCTION zscore_joint_parts(fit bytea, x double precision[], min_rows bigint, threshold double precision)
+RETURNS double precision[] IMMUTABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION zscore_joint_parts(bytea, double precision[], bigint, double precision)
+IS 'support for the method mahalanobis';

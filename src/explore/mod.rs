@@ -3,6 +3,7 @@
 
 mod chart;
 mod columns;
+mod joint;
 mod outliers;
 mod plots;
 mod profile;
@@ -10,6 +11,7 @@ mod request;
 mod shape;
 mod sweep;
 
+pub use joint::{JointRows, JointScorer};
 pub use outliers::{assert, outliers};
 pub use plots::{histogram, plot};
 pub use profile::profile;

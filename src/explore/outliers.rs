@@ -2,7 +2,7 @@
 
 use pgrx::pg_sys::{FLOAT8OID, JSONBOID, TEXTOID};
 
-use super::request::{MAX_COLUMNS, ReportRequest, flag_test};
+use super::request::{MAX_COLUMNS, ReportRequest};
 use crate::pg::arguments::Arguments;
 use crate::pg::call::Call;
 use crate::pg::error::{Code, Report};
@@ -22,7 +22,7 @@ pub fn outliers<'call>(call: &'call Call) -> ResultSet<'call> {
     let arguments = Arguments::of_call(call);
     let source = Source::of_argument(call, &arguments);
     let names = arguments.list("columns", MAX_COLUMNS);
-    let flagged = Flagged::new(&source, &ReportRequest::read(&source, &arguments), names);
+    let flagged = Flagged::new(&source, &ReportRequest::read_for_rows(&source, &arguments), names);
 
     let mut result = ResultSet::new(call, &[JSONBOID, TEXTOID, FLOAT8OID, JSONBOID, JSONBOID]);
     let Flagged { row_key, worst_column, worst_score, scores, row_data, rest, .. } = &flagged;
@@ -43,7 +43,7 @@ pub fn assert(call: &Call) -> i64 {
     if allowed < 0 {
         Report::bad_argument(format!("max_outliers must not be negative, but is {allowed}")).raise();
     }
-    let flagged = Flagged::new(&source, &ReportRequest::read(&source, &arguments), names);
+    let flagged = Flagged::new(&source, &ReportRequest::read_for_rows(&source, &arguments), names);
 
     let Flagged { row_key, worst_column, worst_score, worst_value, row_data, rest, .. } = &flagged;
     let sql = format!(
@@ -103,8 +103,7 @@ impl Flagged {
 
         let mut parameters = Parameters::default();
         let scored = request.scored(source, &shown, &checked, &mut parameters);
-        let tests: Vec<_> =
-            (0..checked.len()).map(|index| flag_test(source, index, request.threshold, &mut parameters)).collect();
+        let is_flagged = request.flag_test(source, checked.len(), &mut parameters);
         // PostgreSQL sorts NaN above every number, so it comes out worst.
         let severity = |index: usize| match request.threshold.direction {
             Direction::Both => format!("pg_catalog.abs(z{index})"),
@@ -116,7 +115,7 @@ impl Flagged {
             "SELECT *, pg_catalog.array_position(ARRAY[{severities}], greatest({severities})) AS worst,
                     greatest({severities}) AS severity
              FROM {scored} WHERE {} OFFSET 0",
-            tests.join(" OR ")
+            is_flagged
         );
         let of_worst = |part: &mut dyn FnMut(usize, &Column) -> String| {
             let parts: Vec<_> = checked.iter().enumerate().map(|(index, column)| part(index, column)).collect();
@@ -129,7 +128,10 @@ impl Flagged {
             ),
             row_key: if key.is_empty() { "NULL::pg_catalog.jsonb".into() } else { json_object(key) },
             worst_column: of_worst(&mut |_, column| parameters.bind(column.name.clone())),
-            worst_score: of_worst(&mut |index, _| format!("z{index}")),
+            worst_score: match request.scoring.is_joint {
+                true => "severity".into(),
+                false => of_worst(&mut |index, _| format!("z{index}")),
+            },
             worst_value: of_worst(&mut |_, column| format!("{}::pg_catalog.text", value(column).unwrap_or_default())),
             scores: json_object(checked.iter().enumerate().map(|(index, column)| (column, format!("s.z{index}")))),
             row_data: json_object(shown.iter().enumerate().map(|(index, &column)| (column, format!("s.c{index}")))),

@@ -3,7 +3,7 @@
 use pgrx::pg_sys;
 
 use super::chart::{Dimension, Format, Histogram, Legend, Point, Points, Scatter, Unit};
-use super::request::{MAX_COLUMNS, ReportRequest, flag_test};
+use super::request::{MAX_COLUMNS, ReportRequest};
 use crate::pg::arguments::Arguments;
 use crate::pg::budget::{self, FitBudget};
 use crate::pg::call::Call;
@@ -44,8 +44,11 @@ pub fn plot(call: &Call) -> String {
     let names = arguments.list("columns", MAX_COLUMNS);
     let hides_outliers = arguments.required("hide_outliers");
     let format = read_format(&arguments);
-    let request = ReportRequest::read(&source, &arguments);
+    let request = ReportRequest::read_for_rows(&source, &arguments);
     let marks = match (arguments.list::<String>("band", MAX_COLUMNS).as_deref(), names) {
+        (None, None) if request.scoring.is_joint && x != y && x.input.is_some() => {
+            Marks::Scores(vec![x.clone(), y.clone()])
+        }
         (None, None) => Marks::Scores(vec![y.clone()]),
         (None, names) => Marks::Scores(request.checked_columns(&source, names)),
         (Some([low, high]), None) => Marks::Band([low, high].map(|name| source.column("band", name, Role::MEASURE))),
@@ -101,6 +104,7 @@ impl Subject {
         let mut legend = Legend { title, rule: self.rule(request), ..Legend::default() };
         // Bounds can be drawn when one baseline of y decides the flags.
         let has_bounds = matches!(&self.marks, Marks::Scores(checked) if checked.contains(&self.y))
+            && !request.scoring.is_joint
             && request.scoring.grouping.0.is_empty();
         let mut y_values = has_bounds.then(|| Sequence::new(memory.get(), FitBudget::shared_by(2)));
 
@@ -141,22 +145,21 @@ impl Subject {
         let across = |x: &str| match unit(&self.x) {
             Some(Unit::Date) => format!("pg_catalog.date_part('epoch', {x}::pg_catalog.timestamp)"),
             Some(Unit::TimeOfDay) => format!("pg_catalog.date_part('epoch', {x}::pg_catalog.time)"),
-            _ => x.into(),
+            _ => self.x.as_input(x),
         };
         match &self.marks {
             Marks::Scores(checked) => {
                 let scored = request.scored(source, &[&self.x, &self.y], checked, parameters);
-                let tests: Vec<_> =
-                    (0..checked.len()).map(|index| flag_test(source, index, request.threshold, parameters)).collect();
-                format!("SELECT {}, c1, {} FROM {scored}", across("c0"), tests.join(" OR "))
+                let is_flagged = request.flag_test(source, checked.len(), parameters);
+                format!("SELECT {}, {}, {} FROM {scored}", across("c0"), self.y.as_input("c1"), is_flagged)
             }
             Marks::Band([low, high]) => {
                 format!(
                     "SELECT {}, {}, {}, {} FROM {}",
                     across(&self.x.quoted()),
-                    self.y.quoted(),
-                    low.quoted(),
-                    high.quoted(),
+                    self.y.as_input(&self.y.quoted()),
+                    low.as_input(&low.quoted()),
+                    high.as_input(&high.quoted()),
                     source.quoted
                 )
             }
@@ -183,6 +186,7 @@ impl Subject {
         };
         let (score, limit) = (method.definition().label, text::float(threshold.limit));
         let test = match threshold.direction {
+            _ if scoring.is_joint => format!("joint score > {limit}"),
             Direction::Both => format!("|{score}| > {limit}"),
             Direction::High => format!("{score} > {limit}"),
             Direction::Low => format!("{score} < -{limit}"),

@@ -5,6 +5,7 @@ mod bounds;
 mod exact_sum;
 mod fit;
 mod frame;
+pub mod joint;
 mod median;
 pub mod method;
 mod moments;

@@ -24,6 +24,7 @@ mod bounds;
 mod charts;
 mod detectors;
 mod frames;
+mod joint;
 mod medians;
 mod moments;
 mod numbers;

@@ -17,6 +17,7 @@ mod explore;
 mod feeds;
 mod inputs;
 mod installation;
+mod joint;
 mod memory_gauge;
 mod resources;
 mod same_results;

@@ -2,7 +2,7 @@
 
 use crate::aggregates::{median, two_passes};
 use crate::harness::Bench;
-use crate::harness::Target::{self, Faster};
+use crate::harness::Target::{self, Faster, Within};
 
 /// The main figures of a profile in three scans, however many columns there are.
 pub fn plain_profile(table: &str, columns: &[String]) -> String {
@@ -29,6 +29,13 @@ pub fn run(bench: &mut Bench) {
             Faster(factor),
         );
     }
+    let outliers = |options| format!("SELECT * FROM zscore_outliers('ten_columns', '{{{}}}'{options})", ten.join(","));
+    bench.compare(
+        "zscore_outliers, mahalanobis",
+        &outliers(", method => 'mahalanobis'"),
+        ("each column alone", &outliers("")),
+        Within(2.0),
+    );
     let scored = |grouped| {
         let join = if grouped { "USING (g)" } else { "ON true" };
         format!(
