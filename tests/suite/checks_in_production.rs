@@ -150,9 +150,9 @@ fn an_owners_dump_restores_and_the_next_run_carries_on() {
 #[test]
 fn tables_of_another_format_or_incomplete_are_refused() {
     let mut db = with_check();
-    assert_eq!(db.text("SELECT format_version FROM zscore_checks"), "1");
+    assert_eq!(db.text("SELECT format_version FROM zscore_checks"), "2");
     for (change, words) in [
-        ("ALTER TABLE zscore_checks ALTER format_version SET DEFAULT 2", "format \"2\""),
+        ("ALTER TABLE zscore_checks ALTER format_version SET DEFAULT 3", "format \"3\""),
         ("DROP TABLE zscore_runs", "only some"),
     ] {
         for call in ["init", "run_checks"] {

@@ -101,6 +101,106 @@ fn functions_from_0_1_0_work_or_ask_for_the_update() {
     }
 }
 
+/// Checks with an incident in every state, one of them of an earlier revision, and columns that their owner added.
+const FORMAT_1: &str = "
+    CREATE EXTENSION zscore; SELECT zscore_init();
+    CREATE TABLE t AS SELECT timestamptz '2025-01-01' + d * interval '1 day' AS at, g, n AS x
+    FROM generate_series(0, 69) d, generate_series(1, 5) g, generate_series(1, 100) n WHERE d < 60 OR g = 5;
+    SELECT zscore_add_check('volume', 't', 'at', group_by => '{g}'), zscore_add_check('replaced', 't', 'at');
+    SELECT zscore_run_checks(as_of => '2025-02-25'); SELECT zscore_run_checks(as_of => '2025-03-04');
+    SELECT zscore_add_check('replaced', 't', 'at', 'avg', 'x');
+    SELECT zscore_dismiss(id) FROM zscore_incidents WHERE group_key->>'g' = '2';
+    SELECT zscore_accept(id) FROM zscore_incidents WHERE group_key->>'g' = '3';
+    UPDATE zscore_incidents SET state = 'retracted', is_ongoing = false WHERE group_key->>'g' = '4';
+    ALTER TABLE zscore_incidents ADD note int, ADD note_user text DEFAULT 'mine';
+    UPDATE zscore_incidents SET note = id * 7;
+    CREATE VIEW kept(line) AS SELECT c::text FROM (SELECT * FROM zscore_runs) c
+    UNION ALL SELECT c::text FROM (SELECT * FROM zscore_incidents) c
+    UNION ALL SELECT (name, source, time_column, metric, value_column, bucket, group_by, direction, time_zone, delay,
+                      revision, watched_from, judged_until)::text FROM zscore_checks;
+    GRANT SELECT ON zscore_checks, zscore_runs, zscore_incidents TO reader;
+    GRANT UPDATE ON zscore_incidents TO reader WITH GRANT OPTION;
+    ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO reader";
+
+const KEPT: &str = "TABLE kept ORDER BY 1";
+const FORMAT: &str = "SELECT DISTINCT format_version FROM zscore_checks";
+
+/// A database that 0.1.0 filled, and a copy from its dump. The extension is up to date in both.
+fn databases_of_format_1(cluster: &Cluster) -> [Db; 2] {
+    cluster.connect().run("CREATE ROLE reader LOGIN");
+    let mut db = owned_database(cluster, "updated");
+    db.run(FORMAT_1);
+    cluster.install_from(&project_path(""));
+    let copy = owned_database(cluster, "restored");
+    db.dump_into(&copy, "postgres");
+    let mut db = db.connect_as("owner");
+    db.run(UPDATE);
+    [db, copy]
+}
+
+#[test]
+fn check_tables_from_0_1_0_carry_on_whole() {
+    let cluster = released_cluster();
+    let databases = databases_of_format_1(&cluster);
+    let shape = "
+        WITH tables AS (SELECT * FROM pg_class WHERE relname LIKE 'zscore%' AND relkind = 'r')
+        SELECT concat_ws(' ', relname, attname, atttypid, attnotnull, col_description(oid, attnum), relreplident)
+        FROM tables JOIN pg_attribute ON attrelid = oid AND attnum > 0 AND attname NOT LIKE 'note_user%'
+        UNION ALL SELECT conname || pg_get_constraintdef(c.oid) FROM pg_constraint c JOIN tables t ON t.oid = conrelid
+        UNION ALL SELECT pg_get_indexdef(indexrelid) FROM pg_index JOIN tables ON oid = indrelid ORDER BY 1";
+    let mut fresh = owned_database(&cluster, "fresh");
+    fresh.run("CREATE EXTENSION zscore; SELECT zscore_init()");
+    for mut db in databases {
+        let before = db.text(KEPT);
+        assert_eq!(db.text("SELECT count(DISTINCT state) FROM zscore_incidents"), "5");
+        db.run("SELECT zscore_run_checks('{}')");
+        assert_eq!(db.text(FORMAT), "2");
+        assert_eq!(db.text(KEPT), before);
+        assert_eq!(db.text(shape), fresh.text(shape));
+        let sql = "SELECT bool_and(note_user2 = id * 7 AND note_user = 'mine' AND note IS NULL) FROM zscore_incidents";
+        assert_eq!(db.text(sql), "t");
+        let sql = "SELECT DISTINCT check_name, i.metric, f.metric, f.column_name, is_lead,
+                          (i.group_key, i.started_at, i.last_at, i.is_ongoing, state = 'retracted')
+                          = (f.group_key, f.started_at, f.last_at, f.is_ongoing, is_retracted)
+                   FROM zscore_incidents i FULL JOIN zscore_findings f ON incident_id = i.id ORDER BY 1";
+        assert_eq!(db.text(sql), "replaced|NULL|avg|x|t|t\nvolume|count|count|NULL|t|t");
+        let sql =
+            "SELECT count(DISTINCT relacl::text) FROM pg_class WHERE relname ~ '^zscore_(incidents|findings|points)$'";
+        assert_eq!(db.text(sql), "1");
+
+        let sql = "SELECT status FROM zscore_run_checks(as_of => '2025-03-05');
+                   SELECT state, last_at::date FROM zscore_incidents WHERE group_key->>'g' IN ('1', '2') ORDER BY 1";
+        assert_eq!(db.text(sql), "ok\nalert\ndismissed|2025-03-04\nopen|2025-03-04");
+    }
+}
+
+#[test]
+fn check_tables_from_0_1_0_are_migrated_once_and_serve_until_then() {
+    let cluster = released_cluster();
+    let [mut db, _] = databases_of_format_1(&cluster);
+    let before = db.text(KEPT);
+    db.run("SET default_transaction_read_only = on");
+    db.assert_error("SELECT zscore_assert_checks()", "23514", &["check \"volume\"", "was 0"]);
+    db.assert_error("SELECT zscore_init()", "55000", &["format 2", "read-only"]);
+    db.run("RESET default_transaction_read_only");
+    // A table that the calling query reads cannot be altered.
+    let sql =
+        "SELECT count(zscore_dismiss(id)) FROM zscore_incidents WHERE state = 'open'; SELECT zscore_assert_checks()";
+    assert_eq!(db.try_and_undo(sql).unwrap(), "1\n");
+    assert_eq!(db.text(FORMAT), "1");
+
+    db.run("BEGIN; LOCK zscore_checks IN ACCESS SHARE MODE");
+    let rivals = ["READ COMMITTED", "READ COMMITTED", "REPEATABLE READ"].map(|level| {
+        let mut rival = db.connect_as("owner");
+        std::thread::spawn(move || rival.run(&format!("BEGIN ISOLATION LEVEL {level}; SELECT zscore_init(); COMMIT")))
+    });
+    db.wait_for("(SELECT count(*) = 3 FROM pg_locks WHERE NOT granted)");
+    db.run("COMMIT");
+    rivals.into_iter().for_each(|rival| rival.join().unwrap());
+    assert_eq!(db.text(KEPT), before);
+    assert_eq!(db.text("SELECT count(*) FROM zscore_findings"), db.text("SELECT count(*) FROM zscore_incidents"));
+}
+
 /// Queries on the stored objects, whose results no later version may change.
 fn calls_of_every_function() -> Vec<String> {
     let mut calls: Vec<String> = [

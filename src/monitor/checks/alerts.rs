@@ -1,5 +1,6 @@
 //! Raising an alert, and answering one.
 
+use super::format::Format;
 use super::tables::Tables;
 use crate::monitor::calendar;
 use crate::pg::arguments::Arguments;
@@ -35,7 +36,7 @@ const LOCK_CHECK: &str =
 pub fn assert_checks(call: &Call) {
     let max_age = Arguments::of_call(call).get("max_age");
     max_age.map(|max_age| calendar::before(0, "max_age", max_age));
-    let problems = Tables::with(|tables| {
+    let problems = Tables::with_at_least(Format::One, |tables| {
         let mut problems = open_incidents(tables, None, LISTED);
         tables.query(UNHEALTHY, &parameters![max_age, LISTED], |row| problems.push(row.or_default(0)));
         problems
@@ -81,7 +82,7 @@ pub fn open_incidents(tables: &Tables, check: Option<&str>, most: i64) -> Vec<St
 fn answer(call: &Call, state: &str) {
     let id: i64 = Arguments::of_call(call).required("incident_id");
     let parameters = parameters![id, state];
-    Tables::with(|tables| {
+    Tables::with_at_least(Format::One, |tables| {
         let mut is_found = false;
         tables.execute(LOCK_CHECK, &parameters);
         tables.query(

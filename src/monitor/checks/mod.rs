@@ -4,6 +4,7 @@ mod alerts;
 mod definitions;
 mod format;
 mod incidents;
+mod migration;
 mod options;
 mod review;
 mod run;

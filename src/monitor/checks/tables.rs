@@ -1,31 +1,30 @@
-//! The three tables that hold a role's checks: making them, finding them, and running SQL on them.
+//! The tables that hold a role's checks: making them, finding them, and running SQL on them.
 
-use super::format::{self, DEFINITION};
+use super::format::{self, DEFINITION, Format};
+use super::migration;
 use crate::pg::arguments::Arguments;
 use crate::pg::call::Call;
 use crate::pg::error::{Code, Report};
 use crate::pg::query::{Parameters, Row, parameters, to_the_end};
-use crate::pg::{catalog, trust};
-
-/// Keeps the tables from being altered or replaced between the look at them and their use.
-const LOCK_TABLES: &str = "LOCK @.zscore_checks, @.zscore_runs, @.zscore_incidents IN ACCESS SHARE MODE";
+use crate::pg::{catalog, guard, trust};
 
 /// The schema with exactly the name `$1`, or else the one that it names as SQL.
 const SCHEMA: &str = "
     SELECT nspname::text, ARRAY[nspname]::text FROM pg_namespace
     WHERE oid = coalesce((SELECT oid FROM pg_namespace WHERE nspname = $1), (SELECT $1 OFFSET 0)::regnamespace)";
 
-/// For each of the schemas `$1` that has any of the tables: whether all three are there and the caller's own.
+/// For each of the schemas `$1` that has any of the tables `$2`: another role that owns one of the tables `$3`, which of
+/// those are there, and their format.
 const FIND: &str = "
     SELECT n.nspname::text,
            min(pg_get_userbyid(c.relowner)::text) FILTER (WHERE pg_get_userbyid(c.relowner) <> current_user),
-           count(*) FILTER (WHERE c.relkind = 'r') = 3, min(pg_get_expr(d.adbin, d.adrelid))
+           string_agg(c.relname, ' ') FILTER (WHERE c.relkind = 'r'), min(pg_get_expr(d.adbin, d.adrelid))
     FROM unnest($1::text[]) WITH ORDINALITY AS path(name, place)
     JOIN pg_namespace n ON n.nspname = path.name
-    JOIN pg_class c ON c.relnamespace = n.oid AND c.relname IN ('zscore_checks', 'zscore_runs', 'zscore_incidents')
-    LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attname = 'format_version'
+    JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = ANY ($3::name[])
+    LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attname = 'format_version' AND c.relname = 'zscore_checks'
     LEFT JOIN pg_attrdef d ON d.adrelid = c.oid AND d.adnum = a.attnum
-    GROUP BY n.nspname, path.place ORDER BY path.place";
+    GROUP BY n.nspname, path.place HAVING bool_or(c.relname = ANY ($2::name[])) ORDER BY path.place";
 
 /// `zscore_init(schema)`
 pub fn init(call: &Call) {
@@ -37,13 +36,14 @@ pub fn init(call: &Call) {
     let mut schema = String::new();
     let mut path = String::new();
     parameters![given].look_up(SCHEMA, |row| (schema, path) = (row.or_default(0), row.or_default(1)));
-    if Tables::among(&path).is_none() {
-        Tables { schema }.execute(DEFINITION, &Parameters::default());
+    if Tables::among(&path, Format::Two).is_none() {
+        Tables { schema, format: Format::Two }.execute(DEFINITION, &Parameters::default());
     }
 }
 
 pub struct Tables {
     pub schema: String,
+    pub format: Format,
 }
 
 impl Tables {
@@ -51,10 +51,15 @@ impl Tables {
     ///
     /// Another role's are never used: its checks, triggers and views would run with the caller's privileges.
     pub fn with<T>(work: impl FnOnce(&Self) -> T) -> T {
+        Self::with_at_least(Format::Two, work)
+    }
+
+    /// For `work` that can do with an older format, where the tables cannot be migrated just now.
+    pub fn with_at_least<T>(oldest: Format, work: impl FnOnce(&Self) -> T) -> T {
         let mut path = String::new();
         let sql = "SELECT pg_catalog.current_schemas(false)::pg_catalog.text";
         Parameters::default().select(sql, || {}, to_the_end(|row| path = row.or_default(0)));
-        let Some(tables) = Self::among(&path) else {
+        let Some(tables) = Self::among(&path, oldest) else {
             Report::new(Code::ERRCODE_UNDEFINED_TABLE, "there are no zscore tables in search_path")
                 .hint("Run SELECT zscore_init() first, or add their schema to search_path.")
                 .raise()
@@ -63,26 +68,52 @@ impl Tables {
     }
 
     /// `schemas` is the text of an array. `None` if none of them has any of the tables.
-    fn among(schemas: &str) -> Option<Self> {
+    fn among(schemas: &str, oldest: Format) -> Option<Self> {
+        let (tables, version) = Self::find(schemas)?;
+        if Format::of(version.as_deref()) == Some(Format::One) {
+            format::verify(&tables.schema, version.as_deref());
+            // The strong lock comes first: two sessions that each held a weaker one would deadlock.
+            let migrate = || match Self::locked(schemas, "ACCESS EXCLUSIVE") {
+                Some(tables) if tables.format == Format::One => migration::migrate(&tables),
+                _ => {}
+            };
+            if let Err(error) = guard::in_subtransaction(|| trust::without_changing_role(migrate))
+                && oldest > Format::One
+            {
+                let schema = &tables.schema;
+                format::unusable(format!(
+                    "could not bring the zscore tables in schema \"{schema}\" to format 2: {error}"
+                ))
+                .hint("Nothing was changed. Run SELECT zscore_init() on its own, in a transaction that can write.")
+                .raise();
+            }
+        }
+        Self::locked(schemas, "ACCESS SHARE")
+    }
+
+    /// The lock keeps the tables from being altered or replaced between the look at them and their use.
+    fn locked(schemas: &str, mode: &str) -> Option<Self> {
         let mut locked = None;
         loop {
-            let (schema, version) = Self::find(schemas)?;
-            if let Some(tables) = locked.filter(|tables: &Self| tables.schema == schema) {
-                format::verify(&schema, version.as_deref());
+            let (tables, version) = Self::find(schemas)?;
+            if locked.is_some_and(|locked: Self| locked.schema == tables.schema && locked.format == tables.format) {
+                format::verify(&tables.schema, version.as_deref());
                 return Some(tables);
             }
-            let tables = Self { schema };
-            tables.execute(LOCK_TABLES, &Parameters::default());
+            let names = tables.format.tables().join(", @.");
+            tables.execute(&format!("LOCK @.{names} IN {mode} MODE"), &Parameters::default());
             locked = Some(tables);
         }
     }
 
-    /// The schema of the caller's own tables, and their format.
-    fn find(schemas: &str) -> Option<(String, Option<String>)> {
-        let mut found: Vec<(String, Option<String>, bool, Option<String>)> = Vec::new();
-        parameters![schemas]
+    /// The caller's own tables, and the default of their `format_version`.
+    fn find(schemas: &str) -> Option<(Self, Option<String>)> {
+        let mut found: Vec<(String, Option<String>, String, Option<String>)> = Vec::new();
+        let [oldest, all] =
+            [Format::One, Format::Two].map(|format| Vec::from_iter(format.tables().into_iter().map(String::from)));
+        parameters![schemas, oldest, all]
             .look_up(FIND, |row| found.push((row.or_default(0), row.get(1), row.or_default(2), row.get(3))));
-        let (schema, other_owner, is_complete, version) =
+        let (schema, other_owner, present, version) =
             found.iter().find(|(_, other_owner, ..)| other_owner.is_none()).or(found.first())?;
         if let Some(other_owner) = other_owner {
             Report::new(
@@ -93,13 +124,15 @@ impl Tables {
             .hint("Connect as that role, or run zscore_init on a schema of your own.")
             .raise();
         }
-        if !is_complete {
-            format::unusable(format!("schema \"{schema}\" has only some of the zscore tables"),
-            )
-            .hint("Restore zscore_checks, zscore_runs and zscore_incidents together, or drop them and run zscore_init.")
-            .raise();
+        // Of an unknown format, only what all formats have can be looked at.
+        let format = Format::of(version.as_deref()).unwrap_or(Format::One);
+        let names = format.tables();
+        if !names.iter().all(|name| present.split(' ').any(|table| table == *name)) {
+            format::unusable(format!("schema \"{schema}\" has only some of the zscore tables"))
+                .hint(format!("Restore {} together, or drop them and run zscore_init.", names.join(", ")))
+                .raise();
         }
-        Some((schema.clone(), version.clone()))
+        Some((Self { schema: schema.clone(), format }, version.clone()))
     }
 
     /// Runs SQL in which `@.` stands for the tables' schema.
