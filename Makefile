@@ -6,7 +6,7 @@ export PG_CONFIG DESTDIR
 VERSIONS := 14 15 16 17 18
 CLIENT := cargo run --quiet --locked --package zscore-tests --bin
 
-.PHONY: demo psql test test-pure test-all test-upgrade install package build lint bench reference detection stress valgrind
+.PHONY: demo psql test test-pure test-all test-upgrade install package build lint bench reference detection tails stress valgrind
 
 demo: build
 	@scripts/with-server psql -X -q -v ON_ERROR_STOP=1 -f sql/demo/tables.sql -f sql/demo/tour.sql
@@ -56,6 +56,10 @@ reference: build
 
 detection: build
 	@scripts/with-server $(CLIENT) detection -- '$(ONLY)' $(if $(DATA),'$(DATA)')
+
+tails:
+	@scripts/setup
+	@cargo run --quiet --locked --release --package zscore-tests --example tails
 
 stress: build
 	@scripts/with-server $(CLIENT) stress

@@ -31,6 +31,8 @@ pub fn sweep<'call>(call: &'call Call) -> ResultSet<'call> {
         Report::bad_argument("thresholds is empty").hint("Give one or more, as in '{2,3,4}'.").raise()
     };
 
+    // This comes first, to ask for the update where the declarations are older than the scores that the query calls.
+    let mut result = ResultSet::new(call, &[FLOAT8OID, INT8OID, INT8OID, INT8OID]);
     let mut parameters = Parameters::default();
     let scored = scoring.scored(&source, &[], Method::ALL.map(|method| (method, &column)), &mut parameters);
     let tests: Vec<_> =
@@ -43,7 +45,6 @@ pub fn sweep<'call>(call: &'call Call) -> ResultSet<'call> {
             }
         }
     });
-    let mut result = ResultSet::new(call, &[FLOAT8OID, INT8OID, INT8OID, INT8OID]);
     for (limit, [plain, modified, adjusted]) in limits.into_iter().zip(counts) {
         result.push([&limit, &plain, &modified, &adjusted]);
     }

@@ -1,5 +1,6 @@
 //! The test suite. `make test` runs it against a throwaway server.
 
+mod adjusted;
 mod aggregates;
 mod altered_tables;
 mod baselines;
@@ -38,3 +39,4 @@ mod timescaledb;
 mod upgrade;
 mod window_frames;
 mod window_limits;
+mod wrong_values;

@@ -17,8 +17,10 @@ const FAR_Z: f64 = 1.7507;
 /// Tukey's `g` is 1 for a log-normal with σ = 1. A larger one than this comes from wrong values.
 const MOST_SKEW: f64 = 2.0;
 /// A gap is the ratio of a distance to the one before it. The first counts wherever it is.
-const WIDE_GAP: f64 = 2.8;
+const WIDE_GAP: f64 = 2.6;
 const NARROW_GAP: f64 = 1.5;
+/// Unlike values that reach the far point are a population of their own, unless they lie past a gap of this size.
+const POPULATION_GAP: f64 = 8.0;
 /// In a power-law tail, log gaps are exponential (Rényi, 1953). One must be this many times their mean.
 const MEAN_GAPS: f64 = 3.0;
 /// The tail is taken to be light until more than this many values say otherwise.
@@ -118,14 +120,17 @@ impl Tail {
         let weight = weight_of(self.count);
         // The few values on a sparse side have no tail to fit, so only a wide gap counts.
         let unknown = if self.is_sparse { 1.0 - weight_of(self.quantiles.size) } else { 0.0 };
+        // A second peak lies past the fit of even a small sample, and its last values are no different from its first.
+        let gap_weight = if gaps.start > fitted { 1.0 } else { weight };
         let step = weight * STEPS_IN_GAP * gaps.smallest.min(gaps.start);
 
+        let [_, far_depth] = Quantiles::depths(self.count);
         let mut beyond: u64 = gaps.bins.iter().map(|bin| bin.count).sum();
         let mut passed = 0.0;
         let mut passed_logs = 0.0;
         let mut previous = gaps.start;
         let limit_after = |previous: f64, beyond: f64, mean_gap: f64| {
-            let narrow = 1.0 + weight * (NARROW_GAP - 1.0) / if self.counts_ties { beyond.sqrt() } else { 1.0 };
+            let narrow = 1.0 + gap_weight * (NARROW_GAP - 1.0) / if self.counts_ties { beyond.sqrt() } else { 1.0 };
             let gap = narrow.max((weight * MEAN_GAPS * mean_gap / beyond).exp()).max(1.0 + (WIDE_GAP - 1.0) * unknown);
             let limit = fitted.max(gap * previous).max(previous + step);
             limit.min(WIDE_GAP * previous).max(least).min(f64::MAX)
@@ -136,7 +141,9 @@ impl Tail {
         };
         for bin in gaps.bins.iter().filter(|bin| bin.count > 0) {
             let limit = limit_after(previous, beyond as f64, mean_gap(previous, beyond as f64, passed, passed_logs));
-            if bin.nearest > limit {
+            let is_sentinel = bin.count == beyond && bin.nearest == bin.farthest;
+            let is_population = weight == 1.0 && beyond > far_depth && !is_sentinel;
+            if bin.nearest > limit && !(is_population && bin.nearest < POPULATION_GAP * previous) {
                 return Cut { limit, flagged: beyond };
             }
             beyond -= bin.count;
@@ -152,7 +159,9 @@ impl Tail {
     /// Where the fitted tail ends, and the least distance that any cut may have: where a normal one would.
     fn fitted(&self) -> (f64, f64) {
         let Quantiles { size, quartile, far } = self.quantiles;
-        let small = self.small_spread * skewed(extreme_z(self.count), self.small_skew);
+        // The allowance for very few values is for the error in their spread, so skew must not compound it.
+        let usual_z = extreme_z(self.count.max(SMALL_SAMPLE));
+        let small = self.small_spread * skewed(usual_z, self.small_skew) * (extreme_z(self.count) / usual_z);
         let least = (1.0 - weight_of(self.count)) * small;
         let weight = weight_of(size);
         if weight == 0.0 || quartile == 0.0 {

@@ -33,6 +33,13 @@ pub fn run(bench: &mut Bench) {
                 ("aggregate, then join", &plain),
                 Faster(over_medians),
             );
+            let modified = ("modified_zscore", ours("modified_zscore"));
+            bench.compare(
+                &format!("adjusted_{name}"),
+                &ours("adjusted_zscore"),
+                (modified.0, &modified.1),
+                Within(1.5),
+            );
         }
     }
 
