@@ -9,7 +9,9 @@ CREATE FUNCTION zscore_add_check(
     bucket interval DEFAULT '1 day', group_by text[] DEFAULT '{}', direction text DEFAULT 'both',
     time_zone text DEFAULT NULL, threshold double precision DEFAULT NULL, history bigint DEFAULT NULL,
     season text DEFAULT NULL, min_rows bigint DEFAULT NULL, min_spread double precision DEFAULT NULL,
-    merge_gap bigint DEFAULT NULL, delay interval DEFAULT '0')
+    merge_gap bigint DEFAULT NULL, delay interval DEFAULT '0',
+    min_value double precision DEFAULT NULL, max_value double precision DEFAULT NULL,
+    min_change double precision DEFAULT NULL, holidays date[] DEFAULT NULL)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
 
 CREATE FUNCTION zscore_drop_check(name text)

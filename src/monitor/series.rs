@@ -51,7 +51,15 @@ pub fn series<'call>(call: &'call Call) -> ResultSet<'call> {
             .map(|status| (status, KeptText::new(status.name()))),
         incidents: Incidents::new(0),
     };
-    walk::run(&Extract { source: &source, watch: &watch, since, until }, call.result_memory(), &mut output);
+    walk::run(
+        &Extract { source: &source, watch: &watch, since, until },
+        call.result_memory(),
+        &mut output,
+        |output, key| {
+            output.key = Some(Jsonb::parse(key));
+            output.incidents = Incidents::new(watch.merge_gap);
+        },
+    );
     output.result
 }
 
@@ -64,12 +72,7 @@ struct SeriesOutput<'call> {
 }
 
 impl Listener for SeriesOutput<'_> {
-    fn start_group(&mut self, key: &str, incidents: Incidents) {
-        self.key = Some(Jsonb::parse(key));
-        self.incidents = incidents;
-    }
-
-    fn point(&mut self, JudgedPoint { time, value, rows, verdict }: JudgedPoint) {
+    fn point(&mut self, JudgedPoint { time, value, rows, verdict, .. }: JudgedPoint) {
         if time < self.since {
             return;
         }

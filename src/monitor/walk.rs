@@ -1,8 +1,9 @@
 //! Judges a series, group by group and point by point.
 
-use super::detect::{Bucket, BucketDetector, Feedback, Incidents, PointDetector, Quantity, Verdict};
-use super::extract::{Extract, Reading};
+use super::detect::{Bucket, BucketDetector, Feedback, PointDetector, Quantity, Verdict};
+use super::extract::{Extract, Filled, Reading};
 use super::policy::Standing;
+use super::watch::Watch;
 use crate::pg::memory::{Memory, OwnedMemory, Scratch};
 use crate::pg::time::SECOND;
 use crate::pg::{guard, progress};
@@ -12,13 +13,12 @@ pub struct JudgedPoint {
     pub time: i64,
     pub value: Option<f64>,
     pub rows: u64,
+    pub sample: u64,
     pub verdict: Verdict,
 }
 
 /// Receives every point that is read, including those before the start that was asked for.
 pub trait Listener {
-    /// `key` is JSON text.
-    fn start_group(&mut self, key: &str, incidents: Incidents);
     fn point(&mut self, point: JudgedPoint);
 
     fn feedback(&self, _time: i64) -> Feedback {
@@ -26,20 +26,28 @@ pub trait Listener {
     }
 }
 
-pub fn run(extract: &Extract, parent: Memory, listener: &mut impl Listener) {
+/// `start_group` gets a group's key, as JSON text, before the listener gets its points.
+pub fn run<L: Listener>(extract: &Extract, parent: Memory, listener: &mut L, start_group: impl Fn(&mut L, &str)) {
     let memory = OwnedMemory::new(parent, c"zscore series");
-    match extract.watch.subject.metric.quantity() {
-        Some(quantity) => judge_buckets(extract, memory.get(), quantity, listener),
-        None => judge_rows(extract, memory.get(), listener),
-    }
+    let memory = memory.get();
+    let Some(quantity) = extract.watch.subject.metric.quantity() else {
+        return judge_rows(extract, memory, listener, start_group);
+    };
+    let mut calendar = extract.watch.subject.calendar;
+    let end = calendar.number_at(extract.until);
+    let mut walk = BucketWalk::new(extract.watch, memory, quantity, end);
+    extract.buckets(memory, end, |key, filled_buckets| {
+        walk.scratch.run(|| start_group(listener, key));
+        walk.judge_group(filled_buckets, listener);
+    });
 }
 
-fn judge_rows(extract: &Extract, memory: Memory, listener: &mut impl Listener) {
+fn judge_rows<L: Listener>(extract: &Extract, memory: Memory, listener: &mut L, start_group: impl Fn(&mut L, &str)) {
     let watch = extract.watch;
     let mut detector = None;
     extract.rows(memory, |key, Reading { time, local, value }| {
         if let Some(key) = key {
-            listener.start_group(key, Incidents::new(watch.merge_gap));
+            start_group(listener, key);
             detector = Some(PointDetector::new(memory, watch.settings));
         }
         let detector = detector.as_mut().expect("the first row has a key");
@@ -47,25 +55,42 @@ fn judge_rows(extract: &Extract, memory: Memory, listener: &mut impl Listener) {
         let standing = watch.policy.standing_at(value, local);
         let detected = (standing == Standing::Ordinary).then(|| detector.judge(value, local));
         let verdict = watch.policy.verdict(standing, value, detected, watch.settings.threshold);
-        listener.point(JudgedPoint { time, value, rows: 1, verdict });
+        listener.point(JudgedPoint { time, value, rows: 1, sample: value.is_some().into(), verdict });
     });
 }
 
-fn judge_buckets(extract: &Extract, memory: Memory, quantity: Quantity, listener: &mut impl Listener) {
-    let watch = extract.watch;
-    let mut calendar = watch.subject.calendar;
-    let scratch = Scratch::new(memory);
-    let end = calendar.number_at(extract.until);
-    let mut detector = BucketDetector::new(memory, watch.settings, quantity, end);
-    extract.buckets(memory, end, |key, filled_buckets| {
+/// Judges the buckets of one group after another.
+pub struct BucketWalk<'a> {
+    watch: &'a Watch,
+    quantity: Quantity,
+    /// The number of the bucket after the last.
+    end: i64,
+    detector: BucketDetector<Memory<'a>>,
+    scratch: Scratch<'a>,
+}
+
+impl<'a> BucketWalk<'a> {
+    pub fn new(watch: &'a Watch, memory: Memory<'a>, quantity: Quantity, end: i64) -> Self {
+        let detector = BucketDetector::new(memory, watch.settings, quantity, end);
+        Self { watch, quantity, end, detector, scratch: Scratch::new(memory) }
+    }
+
+    /// `filled_buckets` are those with rows, in order. The empty ones after the first are judged too.
+    pub fn judge_group(
+        &mut self,
+        filled_buckets: &mut dyn Iterator<Item = Filled>,
+        listener: &mut (impl Listener + ?Sized),
+    ) {
+        let Self { watch, quantity, end, ref mut detector, scratch } = *self;
+        let mut calendar = watch.subject.calendar;
         let mut filled_buckets = filled_buckets.peekable();
-        let mut last_filled = *filled_buckets.peek().expect("a group has rows");
-        scratch.run(|| listener.start_group(key, Incidents::new(watch.merge_gap)));
+        let Some(mut last_filled) = filled_buckets.peek().copied() else { return };
         detector.start_group();
         for number in last_filled.number..end {
             guard::allow_cancel();
             progress::count_row();
-            let filled = filled_buckets.next_if(|filled| filled.number == number);
+            // A table of stored points can be made to hold a bucket twice.
+            let filled = std::iter::from_fn(|| filled_buckets.next_if(|filled| filled.number <= number)).last();
             let time = calendar.start(number);
             if filled.is_none() && calendar.is_skipped(number, time) {
                 continue;
@@ -88,7 +113,7 @@ fn judge_buckets(extract: &Extract, memory: Memory, quantity: Quantity, listener
             let feedback = if standing == Standing::BeyondLimit { Feedback::Ignore } else { listener.feedback(time) };
             let detected = detector.judge(Bucket { number, local, value: shown, rows, sample, slack }, feedback);
             let verdict = watch.policy.verdict(standing, value, Some(detected), watch.settings.threshold);
-            scratch.run(|| listener.point(JudgedPoint { time, value, rows, verdict }));
+            scratch.run(|| listener.point(JudgedPoint { time, value, rows, sample, verdict }));
         }
-    });
+    }
 }

@@ -132,7 +132,7 @@ impl SeriesSubject {
 }
 
 impl Watch {
-    /// Reads the options that a series and a check share.
+    /// Reads the options of the detector.
     pub fn read(subject: SeriesSubject, arguments: &Arguments) -> Self {
         let limit = arguments.get("threshold").map(|limit| options::non_negative("threshold", Some(limit)));
         let history = point_count(arguments, "history", LEAST_POINTS);
@@ -154,7 +154,7 @@ impl Watch {
         Self { subject, settings, policy: Policy::NONE, merge_gap: merge_gap.unwrap_or(defaults.merge_gap) as u64 }
     }
 
-    /// Adds the options that only a series has.
+    /// Adds the limits, the least change and the holidays.
     pub fn with_policy(self, arguments: &Arguments) -> Self {
         let min_value = limit(arguments, "min_value").unwrap_or(f64::NEG_INFINITY);
         let max_value = limit(arguments, "max_value").unwrap_or(f64::INFINITY);

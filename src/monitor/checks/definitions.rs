@@ -1,15 +1,18 @@
 //! Adding, replacing, loading and dropping checks.
 
+use std::ops::Range;
+
+use super::keys::Keys;
 use super::options;
-use super::review::Review;
+use super::subject::{Measurement, SeriesId, Subject};
 use super::tables::Tables;
 use crate::monitor::calendar::before;
 use crate::monitor::extract::Extract;
-use crate::monitor::walk;
 use crate::monitor::watch::{SeriesSubject, Watch};
 use crate::pg::arguments::Arguments;
 use crate::pg::call::Call;
 use crate::pg::error::{Code, Report};
+use crate::pg::memory::Memory;
 use crate::pg::query::parameters;
 use crate::pg::time::Timestamptz;
 use crate::pg::{settings, statement, trust};
@@ -30,20 +33,19 @@ pub fn add_check(call: &Call) {
         Report::bad_argument(format!("name must have 1 to {MAX_NAME_BYTES} bytes, but has {}", name.len())).raise();
     }
     Tables::with(|tables| {
-        let check = Check::read(Source::of_argument(call, &arguments), &arguments, Timestamptz::now().0);
-        if check.source.is_temporary {
+        let source = Source::of_argument(call, &arguments);
+        let watch = watch_of(&source, &arguments);
+        let as_of = before(Timestamptz::now().0, "delay", arguments.required("delay"));
+        if source.is_temporary {
             Report::new(
                 Code::ERRCODE_WRONG_OBJECT_TYPE,
-                format!("source {} is temporary, so a later run would not find it", check.source.name),
+                format!("source {} is temporary, so a later run would not find it", source.name),
             )
             .raise();
         }
-        // Whatever would go wrong tonight goes wrong now.
-        let mut review = Review::new(&check.watch, check.until, None, None);
-        check.walk(call, &mut review);
-
-        options::save(tables, &name, options::of(&check.source, &check.watch, &arguments));
+        options::save(tables, &name, options::of(&source, &watch, &arguments));
         tables.execute(CLOSE_SUPERSEDED, &parameters![&name]);
+        Check { source, subject: Box::new(watch) }.try_out(call, as_of);
     });
 }
 
@@ -52,37 +54,70 @@ pub fn drop_check(call: &Call) {
     let name = Arguments::of_call(call).required("name");
     Tables::with(|tables| {
         let parameters = parameters![tables.lock(Some(&[name]))];
+        tables.execute("DELETE FROM @.zscore_points WHERE check_name = ANY ($1)", &parameters);
         tables.execute("DELETE FROM @.zscore_checks WHERE name = ANY ($1)", &parameters);
     });
 }
 
-/// A check's series, at one moment.
+/// The row of `zscore_checks` of a check that is locked, and whether it was last run with a time in the future.
+pub fn load<'m>(tables: &Tables, name: &str, memory: Memory<'m>) -> Arguments<'m> {
+    let mut saved = None;
+    let sql = "SELECT judged_until > clock_timestamp() AS is_ahead_of_time, * FROM @.zscore_checks WHERE name = $1";
+    tables.query(sql, &parameters![name], |row| saved = Some(Arguments::of_row(row, memory)));
+    let saved = saved.expect("a locked check");
+    // The connection's zone may not stand in for the one that was saved.
+    saved.required::<String>("time_zone");
+    saved
+}
+
+/// A source, and what a check follows in it.
 pub struct Check {
-    source: Source,
-    pub watch: Watch,
-    /// The end of what can be judged: that moment less the delay, and back to the end of the last whole bucket.
-    pub until: i64,
+    pub source: Source,
+    pub subject: Box<dyn Subject>,
 }
 
 impl Check {
-    /// `arguments` are those of `zscore_add_check`, or a row of `zscore_checks`.
-    pub fn read(source: Source, arguments: &Arguments, as_of: i64) -> Self {
-        let watch = Watch::read(SeriesSubject::read(&source, arguments), arguments);
-        let until = watch.start_of_point_at(before(as_of, "delay", arguments.required("delay")));
-        Self { source, watch, until }
+    /// `saved` is a row of `zscore_checks`.
+    pub fn read(source: Source, saved: &Arguments) -> Self {
+        let subject = Box::new(watch_of(&source, saved));
+        Self { source, subject }
     }
 
-    pub fn walk(&self, call: &Call, review: &mut Review) {
-        let extract =
-            Extract { source: &self.source, watch: &self.watch, since: Some(review.since()), until: self.until };
+    /// Runs `work`, which may read the source.
+    pub fn reading<T>(&self, work: impl FnOnce() -> T) -> T {
         // Group keys are compared from run to run, so they must not depend on the connection that runs the check.
-        let zone = self.watch.subject.calendar.zone.name();
-        let fixed = [(c"timezone", zone.as_str()), (c"intervalstyle", "postgres"), (c"extra_float_digits", "1")];
-        trust::refusing_others_code(|| {
-            settings::with(&fixed, || {
-                statement::with_own_changes(|| walk::run(&extract, call.result_memory(), review))
-            });
-        });
-        review.finish_group();
+        let zone = self.subject.time_zone();
+        let fixed = [
+            (c"timezone", zone.as_str()),
+            (c"datestyle", "ISO"),
+            (c"intervalstyle", "postgres"),
+            (c"extra_float_digits", "1"),
+            (c"bytea_output", "hex"),
+        ];
+        trust::refusing_others_code(|| settings::with(&fixed, || statement::with_own_changes(work)))
     }
+
+    pub fn measure(&self, times: Range<i64>, sink: &mut dyn FnMut(&SeriesId, Measurement)) {
+        self.reading(|| self.subject.measure(&self.source, times, sink));
+    }
+
+    pub fn last_filled(&self, times: Range<i64>) -> Option<i64> {
+        self.reading(|| self.subject.last_filled(&self.source, times))
+    }
+
+    /// Reads what a first run would, so that whatever would go wrong tonight goes wrong now.
+    fn try_out(&self, call: &Call, as_of: i64) {
+        let window = self.subject.window(as_of, None);
+        let mut keys = Keys::default();
+        let Some(watch) = self.subject.raw_values() else {
+            return self.measure(window.history_from..window.until, &mut |series, _| keys.add(&series.group_key));
+        };
+        let extract = Extract { source: &self.source, watch, since: Some(window.rejudge_from), until: window.until };
+        self.reading(|| extract.rows(call.result_memory(), |key, _| key.into_iter().for_each(|key| keys.add(key))));
+    }
+}
+
+/// `arguments` are those of `zscore_add_check`, or a row of `zscore_checks`.
+fn watch_of(source: &Source, arguments: &Arguments) -> Watch {
+    Watch::read(SeriesSubject::read(source, arguments), arguments).with_policy(arguments)
 }

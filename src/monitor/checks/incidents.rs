@@ -1,141 +1,167 @@
-//! Reads and writes `zscore_incidents`.
+//! Writes `zscore_incidents` and their findings.
 
-use std::collections::HashMap;
-
-use super::format::stored_instant;
+use super::causes::{self, Cause, NewFinding};
+use super::episodes::Episode;
+use super::findings::FindingChange;
 use super::tables::Tables;
 use crate::monitor::walk::JudgedPoint;
-use crate::pg::options;
+use crate::pg::memory::Scratch;
 use crate::pg::query::{Parameters, parameters};
 use crate::pg::time::Timestamptz;
-
-/// Those that can touch the history that a run reads. A long incident pushes that history back.
-const LOAD: &str = "
-    WITH own AS NOT MATERIALIZED (SELECT * FROM @.zscore_incidents WHERE check_name = $1 AND revision = $2)
-    SELECT group_key::text, id, state, is_ongoing, started_at, last_at FROM own
-    WHERE (state <> 'open' AND last_at >= started_at) IS NOT TRUE OR last_at >= (SELECT least($3, min(started_at) - ($4 - $3)) FROM own WHERE last_at >= $3)
-    ORDER BY started_at";
+use crate::source::ONLY_GROUP;
 
 /// The payload is open to every role that listens, so it holds none of the data.
 const NOTIFY: &str =
     "SELECT pg_notify('zscore', json_build_object('schema', $1, 'check', $2, 'incident_id', $3)::text)";
 
 const INSERT: &str = "
-    INSERT INTO @.zscore_incidents (is_ongoing, last_at, started_at, value, expected, low, high, score, reason,
-                                    check_name, revision, group_key, state)
-    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12::jsonb, CASE WHEN $1 THEN 'open' ELSE 'closed' END)
+    INSERT INTO @.zscore_incidents (started_at, value, expected, low, high, score, reason, check_name, revision,
+                                    group_key, metric, column_name, category, detail, last_at, is_ongoing, state)
+    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10::jsonb, $11, $12, $13, $14, $1, true, 'open')
     RETURNING id";
-const EXTEND: &str = "
+const RESTATE: &str = "
     UPDATE @.zscore_incidents
-    SET is_ongoing = $1, last_at = $2,
-        state = CASE WHEN state = 'dismissed' THEN state WHEN $1 THEN 'open' ELSE 'closed' END";
-const RESTATE: &str = ", (started_at, value, expected, low, high, score, reason) = ($3, $4, $5, $6, $7, $8, $9)";
-const RETRACT: &str = "UPDATE @.zscore_incidents SET is_ongoing = false, state = 'retracted'";
+    SET (started_at, value, expected, low, high, score, reason) = ($1, $2, $3, $4, $5, $6, $7) WHERE id = $8";
 
-/// An incident on record.
-#[derive(Clone, Copy)]
-pub struct Recorded {
-    pub id: i64,
-    pub is_accepted: bool,
-    pub is_retracted: bool,
-    pub is_ongoing: bool,
-    pub start: i64,
-    pub last: i64,
-}
+const INSERT_FINDING: &str = "
+    INSERT INTO @.zscore_findings (incident_id, group_key, metric, column_name, category, started_at, last_at,
+                                   is_ongoing, is_retracted, is_lead)
+    VALUES ($1, $2::jsonb, $3, $4, $5, $6, $7, $8, false, $9)";
+const UPDATE_FINDING: &str = "
+    UPDATE @.zscore_findings SET (started_at, last_at, is_ongoing, is_retracted) = ($2, $3, $4, $5) WHERE id = $1";
 
-/// A run of flagged points.
-#[derive(Clone, Copy)]
-pub struct Episode {
-    pub first: JudgedPoint,
-    pub last: i64,
-    pub is_ongoing: bool,
-}
-
-pub enum IncidentChange {
-    New(String, Episode),
-    Update(Recorded, Episode),
-    /// Its older points stand, but the metric is back to normal.
-    End(Recorded),
-    Retract(Recorded),
-}
+/// An incident goes on while any of its findings does. Returns whether it had been retracted and is no longer.
+const SUM_UP: &str = "
+    UPDATE @.zscore_incidents i
+    SET is_ongoing = f.is_ongoing, last_at = coalesce(f.last_at, i.last_at),
+        state = CASE WHEN f.last_at IS NULL THEN 'retracted' WHEN i.state IN ('dismissed', 'accepted') THEN i.state
+                     WHEN f.is_ongoing THEN 'open' ELSE 'closed' END
+    FROM (SELECT bool_or(is_ongoing) AS is_ongoing, max(last_at) FILTER (WHERE NOT is_retracted) AS last_at
+          FROM @.zscore_findings WHERE incident_id = $1) f,
+         (SELECT state FROM @.zscore_incidents WHERE id = $1) AS before
+    WHERE i.id = $1
+    RETURNING before.state = 'retracted' AND i.state <> 'retracted'";
 
 /// The incidents of one revision of a check.
 pub struct IncidentLog<'a> {
     pub tables: &'a Tables,
     pub check: &'a str,
     pub revision: i64,
+    pub scratch: Scratch<'a>,
 }
 
 impl IncidentLog<'_> {
-    /// By the text of their group's key, oldest first.
-    pub fn load(&self, history_start: i64, rejudge_from: i64) -> HashMap<String, Vec<Recorded>> {
-        let mut groups = HashMap::<_, Vec<_>>::new();
-        let parameters = parameters![self.check, self.revision, Timestamptz(history_start), Timestamptz(rejudge_from)];
-        self.tables.query(LOAD, &parameters, |row| {
-            let id = row.or_default(1);
-            let column = |name: &str| format!("{name} of incident {id}");
-            let missing = |name: &str| -> ! { options::null_error(&column(name)).raise() };
-            let time = |index, name| stored_instant(&column(name), row.get(index).unwrap_or_else(|| missing(name)));
-            let state: String = row.get(2).unwrap_or_else(|| missing("state"));
-            groups.entry(row.get(0).unwrap_or_else(|| missing("group_key"))).or_default().push(Recorded {
-                id,
-                is_accepted: state == "accepted",
-                is_retracted: state == "retracted",
-                is_ongoing: row.get(3).unwrap_or_else(|| missing("is_ongoing")),
-                start: time(4, "started_at"),
-                last: time(5, "last_at"),
-            });
+    /// A first point before `rejudge_from` stays as it was recorded. Returns how many incidents were announced.
+    pub fn change(&self, changes: &[FindingChange], rejudge_from: i64) -> i64 {
+        for change in changes {
+            self.scratch.run(|| self.change_finding(change, rejudge_from));
+        }
+        self.sum_up(changes.iter().map(|change| change.finding().incident).collect())
+    }
+
+    fn change_finding(&self, change: &FindingChange, rejudge_from: i64) {
+        let finding = change.finding();
+        let mut start = finding.start;
+        let (last, is_ongoing, is_retracted) = match change {
+            FindingChange::Update(_, episode) => {
+                if finding.start >= rejudge_from {
+                    start = episode.first.time;
+                }
+                if finding.start >= rejudge_from && finding.is_lead {
+                    let mut parameters = first_point(episode);
+                    parameters.bind(finding.incident);
+                    self.tables.execute(RESTATE, &parameters);
+                }
+                (episode.last, episode.is_ongoing, false)
+            }
+            FindingChange::End(_) => (finding.last, false, false),
+            FindingChange::Retract(_) => (finding.last, false, true),
+        };
+        let parameters = parameters![finding.id, Timestamptz(start), Timestamptz(last), is_ongoing, is_retracted];
+        self.tables.execute(UPDATE_FINDING, &parameters);
+    }
+
+    /// Returns how many incidents were announced.
+    pub fn add(&self, causes: &[Cause]) -> i64 {
+        let mut incidents = Vec::new();
+        let mut announced = 0;
+        for cause in causes {
+            match cause {
+                Cause::Known(incident, new) => {
+                    self.add_finding(*incident, new, false);
+                    incidents.push(*incident);
+                }
+                Cause::New { findings, covers_many_groups } => {
+                    let incident = self.scratch.run(|| self.open(findings, *covers_many_groups));
+                    for (place, new) in findings.iter().enumerate() {
+                        self.add_finding(incident, new, place == 0);
+                    }
+                    incidents.push(incident);
+                    announced += 1;
+                }
+            }
+        }
+        announced + self.sum_up(incidents)
+    }
+
+    fn open(&self, findings: &[NewFinding], covers_many_groups: bool) -> i64 {
+        let NewFinding { series, episode } = &findings[0];
+        let mut parameters = first_point(episode);
+        parameters.bind(self.check);
+        parameters.bind(self.revision);
+        parameters.bind(if covers_many_groups { ONLY_GROUP } else { &series.group_key });
+        parameters.bind(&series.metric);
+        parameters.bind(series.column.as_ref());
+        parameters.bind(series.category.as_ref());
+        parameters.bind(causes::detail(findings));
+        let mut id = 0;
+        self.tables.query(INSERT, &parameters, |row| id = row.or_default(0));
+        self.tables.notify_incident(self.check, id);
+        id
+    }
+
+    fn add_finding(&self, incident: i64, NewFinding { series, episode }: &NewFinding, is_lead: bool) {
+        let parameters = parameters![
+            incident,
+            &series.group_key,
+            &series.metric,
+            series.column.as_ref(),
+            series.category.as_ref(),
+            Timestamptz(episode.first.time),
+            Timestamptz(episode.last),
+            episode.is_ongoing,
+            is_lead,
+        ];
+        self.scratch.run(|| self.tables.execute(INSERT_FINDING, &parameters));
+    }
+
+    /// Returns how many came back from being retracted.
+    fn sum_up(&self, mut incidents: Vec<i64>) -> i64 {
+        incidents.sort_unstable();
+        incidents.dedup();
+        incidents.retain(|&id| {
+            let mut is_back = false;
+            self.scratch.run(|| self.tables.query(SUM_UP, &parameters![id], |row| is_back = row.or_default(0)));
+            is_back
         });
-        groups
-    }
-
-    /// Returns whether the change announced an incident. A first point before `rejudge_from` stays as it was recorded.
-    pub fn apply(&self, change: &IncidentChange, rejudge_from: i64) -> bool {
-        let mut announced = None;
-        match change {
-            IncidentChange::New(key, episode) => {
-                let mut parameters = episode.parameters();
-                parameters.bind(self.check);
-                parameters.bind(self.revision);
-                parameters.bind(key);
-                self.tables.query(INSERT, &parameters, |row| announced = row.get(0));
-            }
-            IncidentChange::Update(incident, episode) => {
-                let restates = if incident.start >= rejudge_from { RESTATE } else { "" };
-                self.update(&format!("{EXTEND}{restates}"), incident, episode.parameters());
-                announced = incident.is_retracted.then_some(incident.id);
-            }
-            IncidentChange::End(incident) => self.update(EXTEND, incident, extent(false, incident.last)),
-            IncidentChange::Retract(incident) => self.update(RETRACT, incident, Parameters::default()),
-        }
-        announced.inspect(|&id| self.notify(id)).is_some()
-    }
-
-    fn update(&self, sql: &str, incident: &Recorded, mut parameters: Parameters) {
-        let id = parameters.bind(incident.id);
-        self.tables.execute(&format!("{sql} WHERE id = {id}"), &parameters);
-    }
-
-    fn notify(&self, id: i64) {
-        self.tables.execute(NOTIFY, &parameters![&self.tables.schema, self.check, id]);
+        incidents.iter().for_each(|&id| self.tables.notify_incident(self.check, id));
+        incidents.len() as i64
     }
 }
 
-/// `$1` and `$2` of the statements above.
-fn extent<'a>(is_ongoing: bool, last: i64) -> Parameters<'a> {
-    parameters![is_ongoing, Timestamptz(last)]
+impl Tables {
+    pub fn notify_incident(&self, check: &str, id: i64) {
+        self.execute(NOTIFY, &parameters![&self.schema, check, id]);
+    }
 }
 
-impl Episode {
-    /// `$1` to `$9` of the statements above.
-    fn parameters<'a>(&self) -> Parameters<'a> {
-        let JudgedPoint { time, value, verdict, .. } = self.first;
-        let mut parameters = extent(self.is_ongoing, self.last);
-        parameters.bind(Timestamptz(time));
-        for number in [value].into_iter().chain(verdict.band()).chain([verdict.score]) {
-            parameters.bind(number);
-        }
-        parameters.bind(verdict.reason);
-        parameters
+/// `$1` to `$7` of [`INSERT`] and [`RESTATE`].
+fn first_point<'a>(episode: &Episode) -> Parameters<'a> {
+    let JudgedPoint { time, value, verdict, .. } = episode.first;
+    let mut parameters = parameters![Timestamptz(time)];
+    for number in [value].into_iter().chain(verdict.band()).chain([verdict.score]) {
+        parameters.bind(number);
     }
+    parameters.bind(verdict.reason);
+    parameters
 }

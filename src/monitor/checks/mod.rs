@@ -1,13 +1,20 @@
 //! Saved checks: series that run on a schedule and record their incidents.
 
 mod alerts;
+mod causes;
 mod definitions;
+mod episodes;
+mod findings;
 mod format;
+mod history;
 mod incidents;
+mod judge;
+mod keys;
 mod migration;
 mod options;
-mod review;
+mod points;
 mod run;
+mod subject;
 mod tables;
 
 pub use alerts::{accept, assert_checks, dismiss};

@@ -54,6 +54,10 @@ pub fn of<'a>(source: &'a Source, watch: &'a Watch, arguments: &Arguments<'a>) -
         as_given("min_spread", CarryOn),
         as_given("merge_gap", CarryOn),
         as_given("delay", CarryOn),
+        as_given("min_value", CarryOn),
+        as_given("max_value", CarryOn),
+        as_given("min_change", CarryOn),
+        as_given("holidays", CarryOn),
     ]
 }
 
@@ -72,9 +76,9 @@ pub fn save(tables: &Tables, check: &str, options: Vec<SavedOption>) {
         "INSERT INTO @.zscore_checks AS c (name, {columns}) VALUES ({placeholders})
          ON CONFLICT (name) DO UPDATE
          SET ({columns}) = ({new_values}),
-             (revision, watched_from, judged_until) = (
+             (revision, watched_from, judged_until, stored_until) = (
                  SELECT c.revision + (NOT carries_on)::int, CASE WHEN carries_on THEN c.watched_from END,
-                        CASE WHEN carries_on THEN c.judged_until END
+                        CASE WHEN carries_on THEN c.judged_until END, CASE WHEN carries_on THEN c.stored_until END
                  FROM (SELECT ({old_series}) IS NOT DISTINCT FROM ({new_series})
                               AND (c.judged_until > clock_timestamp()) IS NOT TRUE) AS s(carries_on))"
     );

@@ -15,7 +15,7 @@ use crate::pg::time::{AnyTime, Clock, Timestamptz};
 use crate::stats::Value;
 
 /// The most points that a series may return, over all groups.
-const MAX_POINTS: i64 = 20_000_000;
+pub const MAX_POINTS: i64 = 20_000_000;
 
 /// A bucket with rows.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -93,27 +93,44 @@ impl Extract<'_> {
             return None;
         }
         let mut calendar = self.watch.subject.calendar;
+        self.last_filled_between(calendar.start(numbers.start)..calendar.start(numbers.end))
+    }
+
+    /// The number of the last bucket with rows between two instants.
+    pub fn last_filled_between(&self, times: Range<i64>) -> Option<i64> {
+        let mut calendar = self.watch.subject.calendar;
         let mut parameters = Parameters::default();
         let sql = format!(
             "SELECT pg_catalog.max({}) FROM {} WHERE {}",
             self.watch.subject.time.quoted(),
             self.source.quoted,
-            self.between(Some(calendar.start(numbers.start)), calendar.start(numbers.end), &mut parameters),
+            self.watch.subject.between(Some(times.start), times.end, &mut parameters),
         );
         let mut newest = None;
         self.source.read(&sql, &parameters, |row| newest = row.get(0));
         newest.map(|AnyTime(time)| calendar.number_of_stored(time))
     }
 
+    /// Visits the whole buckets from the instant `start` on that have rows. A group's first comes with its key.
+    pub fn filled_buckets(&self, start: Option<i64>, mut visit: impl FnMut(Option<String>, Filled)) {
+        let mut calendar = self.watch.subject.calendar;
+        let end = calendar.number_at(self.until);
+        let mut parameters = Parameters::default();
+        let sql = self.bucket_query(start, &mut parameters);
+        let mut is_first = true;
+        self.source.read(&sql, &parameters, |row| {
+            let Some(number) = row.get::<i64>(1).filter(|&number| number < end) else { return };
+            visit(group_key(row, std::mem::take(&mut is_first)), self.filled(number, row, &mut calendar));
+        });
+    }
+
     fn read<'m>(&self, memory: Memory<'m>, plan: &ReadPlan) -> ReadResult<'m> {
         let mut calendar = self.watch.subject.calendar;
-        let mut parameters = Parameters::default();
-        let sql = self.bucket_query(plan.start.map(|start| calendar.start(start)), &mut parameters);
         let mut pass = ReadResult { recording: Recording::new(memory), points: 0, needed: None };
         let mut current: Option<GroupSpan> = None;
-        self.source.read(&sql, &parameters, |row| {
-            let Some(number) = row.get::<i64>(1).filter(|&number| number < plan.wanted.end) else { return };
-            if let Some(key) = group_key(row, current.is_none())
+        self.filled_buckets(plan.start.map(|start| calendar.start(start)), |key, filled| {
+            let number = filled.number;
+            if let Some(key) = key
                 && let Some(finished) = current.replace(GroupSpan { key, last_before: None, first_after: None })
             {
                 self.end_group(&finished, plan, &mut pass);
@@ -124,7 +141,7 @@ impl Extract<'_> {
             } else if number >= plan.horizon {
                 group.last_before = Some(number);
             }
-            pass.recording.push(self.filled(number, row, &mut calendar));
+            pass.recording.push(filled);
         });
         if let Some(last) = current {
             self.end_group(&last, plan, &mut pass);
@@ -175,7 +192,7 @@ impl Extract<'_> {
     fn bucket_query(&self, start: Option<i64>, parameters: &mut Parameters) -> String {
         let subject = &self.watch.subject;
         let calendar = &subject.calendar;
-        let filter = self.between(start, self.until, parameters);
+        let filter = self.watch.subject.between(start, self.until, parameters);
         let number = format!(
             "{}.zscore_bucket_number({}::pg_catalog.{}, {}, {}, {})",
             self.source.extension,

@@ -4,9 +4,10 @@ mod buckets;
 mod recording;
 mod rows;
 
+pub use buckets::{Filled, MAX_POINTS};
 pub use rows::Reading;
 
-use super::watch::Watch;
+use super::watch::{SeriesSubject, Watch};
 use crate::pg::query::{Parameters, Row};
 use crate::pg::time::{Clock, Timestamp, Timestamptz};
 use crate::source::{ONLY_GROUP, Source};
@@ -20,11 +21,11 @@ pub struct Extract<'a> {
     pub until: i64,
 }
 
-impl Extract<'_> {
+impl SeriesSubject {
     /// A condition on the bare time column, which an index can serve. It leaves out NULL times.
-    fn between(&self, from: Option<i64>, to: i64, parameters: &mut Parameters) -> String {
-        let time = self.watch.subject.time.quoted();
-        let mut calendar = self.watch.subject.calendar;
+    pub fn between(&self, from: Option<i64>, to: i64, parameters: &mut Parameters) -> String {
+        let time = self.time.quoted();
+        let mut calendar = self.calendar;
         let mut bound = |operator: &str, instant: i64| {
             let value = match calendar.clock {
                 Clock::Instant => parameters.bind(Timestamptz(instant)),

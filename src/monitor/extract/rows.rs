@@ -71,7 +71,7 @@ impl Extract<'_> {
         let sql = format!(
             "SELECT pg_catalog.count(*) FROM (SELECT FROM {} WHERE {} {}) s",
             self.source.quoted,
-            self.between(Some(since), self.until, &mut parameters),
+            self.watch.subject.between(Some(since), self.until, &mut parameters),
             grouping.clause("GROUP BY", |_, key| key.quoted()),
         );
         let mut groups = 0;
@@ -87,7 +87,7 @@ impl Extract<'_> {
             "SELECT {} FROM {} WHERE {} ORDER BY 1 DESC OFFSET {rows} LIMIT 1",
             self.watch.subject.time.quoted(),
             self.source.quoted,
-            self.between(None, since, &mut parameters),
+            self.watch.subject.between(None, since, &mut parameters),
         );
         let mut found = None;
         self.source.read(&sql, &parameters, |row| found = row.get(0).map(|AnyTime(time)| time));
@@ -129,7 +129,7 @@ impl Extract<'_> {
         let subject = &self.watch.subject;
         let column = subject.value.as_ref().expect("a value column");
         let mut parameters = Parameters::default();
-        let filter = self.between(start, self.until, &mut parameters);
+        let filter = self.watch.subject.between(start, self.until, &mut parameters);
         // The value settles ties, so that the result does not depend on the plan.
         let fields = format!("s.{}, s.{}", subject.time.quoted(), column.as_input(&column.quoted()));
         let from = format!("{} s WHERE {filter}", self.source.quoted);
