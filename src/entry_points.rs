@@ -111,6 +111,16 @@ sql_functions!(
         checks::accept(call)
     }
 
+    /// `zscore_explain`
+    fn zscore_explain(call: &'call Call) -> ResultSet<'call> {
+        checks::explain(call)
+    }
+
+    /// `zscore_plot_incident`
+    fn zscore_plot_incident(call: &Call) -> String {
+        checks::plot_incident(call)
+    }
+
     /// `zscore_bucket_number`
     fn zscore_bucket_number(
         call: &Call<'site>,

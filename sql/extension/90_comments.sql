@@ -23,6 +23,8 @@ BEGIN
             ('zscore_drop_check', 'deletes a check with its runs and incidents'),
             ('zscore_run_checks', 'judges what is new since the last run, and records incidents'),
             ('zscore_assert_checks', 'raises an error for an open incident, or a check that failed or is overdue'),
+            ('zscore_explain', 'the values of the source''s columns that account for an incident'),
+            ('zscore_plot_incident', 'a chart of the stored series around an incident, as text or SVG'),
             ('zscore_dismiss', 'stops failing on an incident, and keeps its points out of the baseline'),
             ('zscore_accept', 'takes an incident as a real change of level, and learns from it')
         ) AS comments(name, description)

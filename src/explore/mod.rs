@@ -1,7 +1,7 @@
 //! One-call reports on any table: profile, outliers, sweep, assert and charts.
 #![forbid(unsafe_code)]
 
-mod chart;
+pub mod chart;
 mod columns;
 mod joint;
 mod outliers;
@@ -13,6 +13,6 @@ mod sweep;
 
 pub use joint::{JointRows, JointScorer};
 pub use outliers::{assert, outliers};
-pub use plots::{histogram, plot};
+pub use plots::{histogram, plot, read_format};
 pub use profile::profile;
 pub use sweep::sweep;

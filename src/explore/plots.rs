@@ -64,7 +64,7 @@ pub fn plot(call: &Call) -> String {
     })
 }
 
-fn read_format(arguments: &Arguments) -> Format {
+pub fn read_format(arguments: &Arguments) -> Format {
     arguments.required_choice("format", &[("text", Format::Text), ("svg", Format::Svg)])
 }
 

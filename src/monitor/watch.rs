@@ -12,7 +12,7 @@ use crate::pg::{catalog, options, text};
 use crate::source::{Column, Grouping, Role, Source};
 use crate::stats::{Direction, Threshold};
 
-const TIME: Role =
+pub const TIME: Role =
     Role { description: "timestamptz, timestamp or date", accepts: |column| Clock::of(column.type_id).is_some() };
 
 const WEEK: i64 = 7 * DAY;

@@ -16,6 +16,7 @@ mod docs;
 mod encodings;
 mod explore;
 mod feeds;
+mod incident_causes;
 mod incident_life;
 mod inputs;
 mod installation;
