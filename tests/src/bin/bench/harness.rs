@@ -46,7 +46,13 @@ impl Bench {
 
     /// `other` is the name and the SQL of what `ours` is measured against.
     pub fn compare(&mut self, name: &str, ours: &str, other: (&str, &str), target: Target) {
-        if self.prepare(name, &[ours, other.1]) {
+        self.compare_after("", name, ours, other, target);
+    }
+
+    /// `setup` runs first, and is not timed.
+    pub fn compare_after(&mut self, setup: &str, name: &str, ours: &str, other: (&str, &str), target: Target) {
+        if self.prepare(name, &[setup, ours, other.1]) {
+            self.db.run(setup);
             let times = alternate(|side| self.time([ours, other.1][side]));
             self.report(name, other.0, times, target);
         }

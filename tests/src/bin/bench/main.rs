@@ -9,6 +9,7 @@ mod messy;
 mod scan;
 mod series;
 mod tables;
+mod watch;
 mod windows;
 
 use harness::Bench;
@@ -20,6 +21,7 @@ fn main() {
     scan::run(&mut bench);
     explore::run(&mut bench);
     series::run(&mut bench);
+    watch::run(&mut bench);
     messy::run(&mut bench);
     bench.finish();
 }

@@ -8,6 +8,27 @@ const MESSY: &str = "
     (random() * 1e6)::int::numeric / (1 + id % 977) AS ratio, -ln(1 - random()) * interval '40 s' AS wait,
     md5((3000 ^ random())::int::text)::uuid AS customer, timestamptz '2025-01-01' + id / 5 * interval '3 min' AS at";
 
+/// The columns of `year_10m`, beside `id` and `at`.
+pub const MEASURES: [&str; 6] = ["m0", "m1", "m2", "m3", "m4", "m5"];
+pub const CATEGORIES: [&str; 6] = ["c0", "c1", "c2", "c3", "c4", "c5"];
+pub const LABELS: [&str; 6] = ["l0", "l1", "l2", "l3", "l4", "l5"];
+
+/// The rows of 2025, with an index on their time. Categories have 3 to 18 values, and labels a million.
+fn year(name: &'static str, rows: u32) -> (&'static str, String) {
+    let measures = MEASURES.map(|column| format!("random() * 100 AS {column}"));
+    let categories =
+        (1..).zip(CATEGORIES).map(|(n, column)| format!("chr(97 + (random() * {})::int) AS {column}", 3 * n - 1));
+    let labels = LABELS.map(|column| format!("to_hex((random() * 1e6)::int) AS {column}"));
+    let columns = measures.into_iter().chain(categories).chain(labels).collect::<Vec<_>>().join(", ");
+    let definition = format!(
+        "CREATE TABLE {name} AS
+         SELECT id, timestamptz '2025-01-01' + id * (interval '8760 hours' / {rows}) AS at, {columns}
+         FROM generate_series(0, {rows} - 1) id;
+         ALTER TABLE {name} ADD PRIMARY KEY (id); CREATE INDEX ON {name} (at)"
+    );
+    (name, definition)
+}
+
 /// `id` is indexed, so an ordered window needs no sort that would hide the function's own cost.
 fn table(name: &'static str, rows: u32, columns: &str) -> (&'static str, String) {
     let definition = format!(
@@ -44,6 +65,7 @@ pub fn definitions() -> Vec<(&'static str, String)> {
             1_000_000,
             &format!("{normal}, ROW('zscore', 50, {NORMAL}, 1 + random())::zscore_baseline AS b"),
         ),
+        year("year_10m", 10_000_000),
         table("numerics", 1_000_000, &format!("({NORMAL})::numeric(12, 2) AS x")),
         table("mostly_zero", 1_000_000, "CASE WHEN random() < 0.9 THEN 0 ELSE (random() * 20)::int END AS x"),
         table("messy_3k", 3_000, MESSY),
