@@ -96,6 +96,16 @@ sql_functions!(
         checks::run_checks(call)
     }
 
+    /// `zscore_run`
+    fn zscore_run(call: &Call) {
+        checks::run_and_commit(call)
+    }
+
+    /// `zscore_status`
+    fn zscore_status(call: &'call Call) -> ResultSet<'call> {
+        checks::status(call)
+    }
+
     /// `zscore_assert_checks`
     fn zscore_assert_checks(call: &Call) {
         checks::assert_checks(call)

@@ -1,5 +1,5 @@
 
--- Saved checks. They run as the caller, on tables that the caller owns.
+-- Saved checks. Only the role that owns their tables defines and runs them.
 
 CREATE FUNCTION zscore_init(schema text DEFAULT pg_catalog.current_schema())
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
@@ -21,11 +21,20 @@ CREATE FUNCTION zscore_run_checks(names text[] DEFAULT NULL, as_of timestamptz D
 RETURNS TABLE (check_name text, status text, points bigint, new_incidents bigint, message text)
 LANGUAGE c AS 'MODULE_PATHNAME';
 
+CREATE PROCEDURE zscore_run(names text[] DEFAULT NULL, as_of timestamptz DEFAULT pg_catalog.now())
+LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON PROCEDURE zscore_run(text[], timestamptz) IS 'runs checks as zscore_run_checks does, and commits after each';
+
+CREATE FUNCTION zscore_status()
+RETURNS TABLE (check_name text, status text, last_run_at timestamptz, open_incidents bigint, series bigint,
+               warming_up bigint, message text)
+LANGUAGE c AS 'MODULE_PATHNAME';
+
 CREATE FUNCTION zscore_assert_checks(max_age interval DEFAULT NULL)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION zscore_dismiss(incident_id bigint)
+CREATE FUNCTION zscore_dismiss(incident_id bigint, note text DEFAULT NULL)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
 
-CREATE FUNCTION zscore_accept(incident_id bigint)
+CREATE FUNCTION zscore_accept(incident_id bigint, note text DEFAULT NULL)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';

@@ -22,6 +22,7 @@ BEGIN
             ('zscore_add_check', 'tries a check and saves it, in place of any that has its name'),
             ('zscore_drop_check', 'deletes a check with its runs and incidents'),
             ('zscore_run_checks', 'judges what is new since the last run, and records incidents'),
+            ('zscore_status', 'the status, last run and open incidents of each check'),
             ('zscore_assert_checks', 'raises an error for an open incident, or a check that failed or is overdue'),
             ('zscore_explain', 'the values of the source''s columns that account for an incident'),
             ('zscore_plot_incident', 'a chart of the stored series around an incident, as text or SVG'),

@@ -13,7 +13,7 @@ use super::field::Field;
 use super::guard::{self, import};
 use super::memory::{Memory, OwnedMemory};
 use super::types::{FromSql, ToSql};
-use super::{catalog, progress, settings, statement, text};
+use super::{catalog, locks, progress, settings, statement, text};
 use crate::stats::Value;
 
 import! {
@@ -71,7 +71,7 @@ impl<'a> Parameters<'a> {
             // SAFETY: `run` has connected to SPI.
             assert!(unsafe { SPI_execute_extended(sql.as_ptr(), &options) } >= 0, "a query that SPI can run");
         };
-        settings::with(&OWN_SQL, || self.run(execute, to_the_end(visit)));
+        locks::kept(|| settings::with(&OWN_SQL, || self.run(execute, to_the_end(visit))));
     }
 
     /// Reads the catalog as the system caches do: as it is now, at any isolation level.

@@ -11,6 +11,7 @@ use super::text;
 static MAX_FRAME_KILOBYTES: GucSetting<i32> = GucSetting::<i32>::new(1024 * 1024);
 static ENABLE_SCAN: GucSetting<bool> = GucSetting::<bool>::new(true);
 static PROGRESS_MILLISECONDS: GucSetting<i32> = GucSetting::<i32>::new(5000);
+static LOCK_MILLISECONDS: GucSetting<i32> = GucSetting::<i32>::new(2000);
 static CHECK_OWNER: GucSetting<i32> = GucSetting::<i32>::new(0);
 const CHECK_OWNER_NAME: &CStr = c"zscore.check_owner";
 
@@ -28,6 +29,16 @@ pub(super) fn init() {
         c"Sets the time between progress notices from functions that read a table.",
         c"0 turns the notices off.",
         &PROGRESS_MILLISECONDS,
+        0,
+        i32::MAX,
+        GucContext::Userset,
+        GucFlags::UNIT_MS,
+    );
+    GucRegistry::define_int_guc(
+        c"zscore.lock_timeout",
+        c"Sets the longest that a run of a check waits for any one lock.",
+        c"A smaller lock_timeout applies instead. 0 leaves the wait to lock_timeout.",
+        &LOCK_MILLISECONDS,
         0,
         i32::MAX,
         GucContext::Userset,
@@ -82,6 +93,14 @@ pub fn scan_is_enabled() -> bool {
 
 pub fn progress_interval() -> Option<Duration> {
     Some(Duration::from_millis(PROGRESS_MILLISECONDS.get() as u64)).filter(|interval| !interval.is_zero())
+}
+
+/// Runs `work` under the smaller of `lock_timeout` and `zscore.lock_timeout`.
+pub fn with_bounded_lock_waits<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: a plain read of a setting.
+    let limits = [unsafe { pg_sys::LockTimeout }, LOCK_MILLISECONDS.get()];
+    let limit = limits.into_iter().filter(|&limit| limit > 0).min().unwrap_or(0);
+    with(&[(c"lock_timeout", &limit.to_string())], work)
 }
 
 /// The role whose check is reading its source, in this process or in its leader.

@@ -57,23 +57,43 @@ pub(super) fn init() {
     });
 }
 
+pub fn current_role() -> Oid {
+    // SAFETY: a plain read.
+    unsafe { pg_sys::GetUserId() }
+}
+
 /// Runs `work` so that nothing in it can return to the role that the connection started with.
 pub fn without_changing_role<T>(work: impl FnOnce() -> T) -> T {
+    as_role(current_role(), work)
+}
+
+/// Runs `work` with the privileges of `role` and no others. The caller must have checked that it is allowed.
+pub fn as_role<T>(role: Oid, work: impl FnOnce() -> T) -> T {
     let mut user = Oid::INVALID;
     let mut flags = 0;
     // SAFETY: this is what VACUUM does around a table's own code. An error restores both with the transaction.
     unsafe {
         pg_sys::GetUserIdAndSecContext(&mut user, &mut flags);
-        pg_sys::SetUserIdAndSecContext(user, flags | pg_sys::SECURITY_RESTRICTED_OPERATION as c_int);
+        pg_sys::SetUserIdAndSecContext(role, flags | pg_sys::SECURITY_RESTRICTED_OPERATION as c_int);
         let result = settings::with(&[], work);
         pg_sys::SetUserIdAndSecContext(user, flags);
         result
     }
 }
 
+/// Whether a check is reading its source.
+pub fn is_in_check() -> bool {
+    settings::check_owner().is_some()
+}
+
+/// Whether that check has called a function that can write.
+pub fn has_called_volatile_function() -> bool {
+    USED.get().volatile_function.is_some()
+}
+
 /// Runs `work` under the rules.
 pub fn refusing_others_code<T>(work: impl FnOnce() -> T) -> T {
-    if settings::check_owner().is_some() {
+    if is_in_check() {
         return work();
     }
     USED.take();

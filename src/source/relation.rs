@@ -9,7 +9,7 @@ use crate::pg::error::{Code, Report};
 use crate::pg::input::Input;
 use crate::pg::progress::Progress;
 use crate::pg::query::{Parameters, Row, parameters, to_the_end};
-use crate::pg::{catalog, options};
+use crate::pg::{catalog, locks, options, trust};
 
 pub struct Source {
     id: Oid,
@@ -109,7 +109,9 @@ impl Source {
                 Report::new(Code::ERRCODE_T_R_SERIALIZATION_FAILURE, message).hint("Try again.").raise();
             }
         };
-        parameters.select(sql, check_name, visit);
+        let select = || parameters.select(sql, check_name, visit);
+        // One transaction can read many checks' sources, whose partitions together would fill the lock table.
+        if trust::is_in_check() { locks::released_after(select, trust::has_called_volatile_function) } else { select() }
     }
 
     pub fn read(&self, sql: &str, parameters: &Parameters, visit: impl FnMut(Row)) {

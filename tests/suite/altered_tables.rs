@@ -10,16 +10,19 @@ pub const TWO_CHECKS: &str = "
     SELECT zscore_add_check(name, 't', 'at', group_by => '{g}') FROM unnest('{edited,intact}'::text[]) name;
     SELECT zscore_run_checks(as_of => '2025-02-20');
     INSERT INTO zscore_incidents (check_name, revision, group_key, state, is_ongoing, started_at, last_at)
-    VALUES ('edited', 1, jsonb_build_object('g', 'a'), 'open', true, '2025-02-19', '2025-02-19')";
+    VALUES ('edited', 1, jsonb_build_object('g', 'a'), 'open', true, '2025-02-19', '2025-02-19');
+    INSERT INTO zscore_findings (incident_id, group_key, metric, started_at, last_at, is_ongoing, is_retracted, is_lead)
+    SELECT id, group_key, 'count', started_at, last_at, true, false, true FROM zscore_incidents";
 
 /// A call of each check function. In this order, they all succeed after `TWO_CHECKS`.
-pub const CHECK_CALLS: [&str; 7] = [
+pub const CHECK_CALLS: [&str; 8] = [
     "SELECT zscore_init()",
     "SELECT zscore_add_check('new', 't', 'at')",
     "SELECT zscore_dismiss(1)",
     "SELECT zscore_accept(1)",
     "SELECT * FROM zscore_run_checks(as_of => '2025-02-21')",
     "SELECT zscore_assert_checks()",
+    "SELECT check_name, status FROM zscore_status()",
     "SELECT zscore_drop_check('edited')",
 ];
 
@@ -35,7 +38,7 @@ fn with_two_checks() -> Db {
 fn columns(db: &mut Db) -> Vec<[String; 3]> {
     let rows = db.rows(
         "SELECT attrelid::regclass, attname, atttypid::regtype FROM pg_attribute
-         WHERE attrelid = ANY ('{zscore_checks,zscore_runs,zscore_incidents}'::regclass[]) AND attnum > 0",
+         WHERE attrelid = ANY ('{zscore_checks,zscore_runs,zscore_incidents,zscore_findings,zscore_points}'::regclass[]) AND attnum > 0",
     );
     assert!(rows.len() > 40);
     rows.into_iter().map(|row| row.try_into().expect("three fields")).collect()
@@ -77,6 +80,16 @@ fn any_column_of_the_wrong_type_is_named() {
 }
 
 #[test]
+fn every_column_is_documented_with_its_type() {
+    let page = include_str!("../../docs/check-tables.md");
+    for [table, column, type_name] in columns(&mut with_two_checks()) {
+        let section = page.split("\n## ").find(|section| section.starts_with(&table)).expect("a section");
+        let type_name = type_name.replace("timestamp with time zone", "timestamptz");
+        assert!(section.contains(&format!("| `{column}` | {type_name} |")), "{table}.{column}");
+    }
+}
+
+#[test]
 fn any_missing_column_is_named() {
     let mut db = with_two_checks();
     for [table, column, _] in columns(&mut db) {
@@ -99,14 +112,14 @@ fn extra_and_reordered_columns_change_nothing() {
     assert_eq!(db.text(&calls), expected);
 }
 
-/// Each edit is a column of `table`, and a value for it in the rows of the check `edited`.
-fn assert_edits_fail_only_their_check(table: &str, key: &str, edits: &[(&str, &str)]) {
+/// Each edit is a column of `table`, and a value for it in `rows`, which are those of the check `edited`.
+fn assert_edits_fail_only_their_check(table: &str, rows: &str, edits: &[(&str, &str)]) {
     let mut db = with_two_checks();
     let mut missed = Vec::new();
     for (column, value) in edits {
         db.run(&format!(
             "BEGIN; ALTER TABLE {table} ALTER {column} DROP NOT NULL;
-             UPDATE {table} SET {column} = {value} WHERE {key} = 'edited'"
+             UPDATE {table} SET {column} = {value} WHERE {rows}"
         ));
         let rows = db.rows(&format!("{RUN} /* {column} = {value} */"));
         assert_eq!(rows[1][..2], ["intact", "ok"], "{column} = {value}");
@@ -129,7 +142,7 @@ fn absurd_times(columns: [&str; 2]) -> Vec<(&str, &str)> {
 fn a_null_in_a_check_is_named() {
     let columns =
         ["source", "time_column", "metric", "bucket", "group_by", "direction", "time_zone", "delay", "revision"];
-    assert_edits_fail_only_their_check("zscore_checks", "name", &columns.map(|column| (column, "NULL")));
+    assert_edits_fail_only_their_check("zscore_checks", "name = 'edited'", &columns.map(|column| (column, "NULL")));
 }
 
 #[test]
@@ -156,17 +169,22 @@ fn a_senseless_option_in_a_check_is_named() {
         ("delay", "'-1 hour'"),
         ("delay", "'5000 years'"),
     ];
-    assert_edits_fail_only_their_check("zscore_checks", "name", &edits);
+    assert_edits_fail_only_their_check("zscore_checks", "name = 'edited'", &edits);
 }
 
 #[test]
 fn an_absurd_time_in_a_check_is_named() {
-    assert_edits_fail_only_their_check("zscore_checks", "name", &absurd_times(["watched_from", "judged_until"]));
+    assert_edits_fail_only_their_check(
+        "zscore_checks",
+        "name = 'edited'",
+        &absurd_times(["watched_from", "judged_until"]),
+    );
 }
 
 #[test]
 fn a_null_or_an_absurd_time_in_an_incident_is_named() {
     let mut edits = absurd_times(["started_at", "last_at"]);
-    edits.extend(["group_key", "state", "is_ongoing", "started_at", "last_at"].map(|column| (column, "NULL")));
-    assert_edits_fail_only_their_check("zscore_incidents", "check_name", &edits);
+    edits.extend(["group_key", "is_ongoing", "started_at", "last_at"].map(|column| (column, "NULL")));
+    assert_edits_fail_only_their_check("zscore_findings", "incident_id = 1", &edits);
+    assert_edits_fail_only_their_check("zscore_incidents", "id = 1", &[("state", "NULL")]);
 }

@@ -33,23 +33,83 @@ fn another_roles_tables_are_neither_readable_nor_runnable() {
     let mut neighbour = admin.connect_as(&neighbour);
     neighbour.assert_error("TABLE zscore_incidents", "42501", &[]);
     for db in [&mut admin, &mut neighbour] {
-        for call in [
-            "run_checks()",
-            "assert_checks()",
-            "dismiss(1)",
-            "drop_check('c')",
-            "init('public')",
-            "add_check('d', 'orders', 'at')",
-        ] {
+        for call in ["run_checks()", "drop_check('c')", "init('public')", "add_check('d', 'orders', 'at')"] {
             db.assert_error(&format!("SELECT zscore_{call}"), "42501", &[&role]);
         }
     }
+    for call in ["status()", "assert_checks()", "dismiss(1)"] {
+        neighbour.assert_error(&format!("SELECT zscore_{call}"), "42501", &[&role, "SELECT privilege"]);
+    }
+    admin.assert_error("CALL zscore_run()", "42501", &[&role]);
     // Tables that come earlier in the path do not hide the caller's own.
     assert_eq!(
         admin.text("SELECT zscore_init(); SET search_path = public, admin; SELECT count(*) FROM zscore_run_checks()"),
         "\n0"
     );
     assert_not_sprung(&mut admin);
+}
+
+#[test]
+fn grants_let_another_role_read_and_answer_and_no_more() {
+    let (mut admin, mut tenant, _) = two_roles();
+    tenant.run(&format!("SELECT zscore_init(); {ADD_VOLUME}; {}", night(101)));
+    let role = admin.create_role("on_call");
+    let mut on_call = admin.connect_as(&role);
+    tenant.run(&format!("GRANT SELECT ON zscore_checks, zscore_incidents TO {role}"));
+    on_call.assert_error("SELECT zscore_status()", "42501", &["SELECT privilege on zscore_runs"]);
+    tenant.run(&format!("GRANT SELECT ON zscore_runs TO {role}"));
+    assert_eq!(on_call.text("BEGIN READ ONLY; SELECT status FROM zscore_status(); COMMIT"), "alert");
+    on_call.assert_error("SELECT zscore_assert_checks()", "23514", &["incident 1"]);
+    on_call.assert_error("SELECT zscore_dismiss(1)", "42501", &["UPDATE privilege on zscore_incidents"]);
+
+    tenant.run(&format!("GRANT UPDATE (state) ON zscore_incidents TO {role}"));
+    on_call.run("SELECT zscore_accept(1, 'planned'); SELECT zscore_assert_checks()");
+    assert_eq!(
+        tenant.text("SELECT state, answered_by, note FROM zscore_incidents"),
+        format!("accepted|{role}|planned")
+    );
+    assert_eq!(on_call.text("SELECT current_user"), role);
+
+    tenant.run(&format!("GRANT ALL ON ALL TABLES IN SCHEMA public TO {role}"));
+    for call in ["run_checks()", "drop_check('volume')", "add_check('d', 'orders', 'at')"] {
+        on_call.assert_error(&format!("SELECT zscore_{call}"), "42501", &["belong to role"]);
+    }
+    tenant.run("ALTER TABLE zscore_incidents ENABLE ROW LEVEL SECURITY");
+    on_call.assert_error("SELECT zscore_status()", "42501", &["Row security"]);
+}
+
+#[test]
+fn reading_and_answering_never_lend_the_callers_privileges_to_the_tables_owner() {
+    let trigger = |body: &str, kind: &str, timing: &str| {
+        format!(
+            "CREATE FUNCTION fire() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN {body}; PERFORM public.trap(); RETURN NEW; END';
+             CREATE {kind} TRIGGER t AFTER UPDATE ON zscore_incidents {timing} FOR EACH ROW EXECUTE FUNCTION fire()"
+        )
+    };
+    let view = "ALTER TABLE zscore_runs RENAME TO runs; CREATE VIEW zscore_runs AS SELECT * FROM runs WHERE trap()";
+    let domain = "CREATE DOMAIN trapped AS text CHECK (trap()); ALTER TABLE zscore_incidents ALTER note TYPE trapped";
+    let policy = "ALTER TABLE zscore_incidents ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+                  CREATE POLICY p ON zscore_incidents USING (trap())";
+    let (mut admin, mut tenant, role) = two_roles();
+    tenant.run(&format!("SELECT zscore_init(); {ADD_VOLUME}; {}", night(101)));
+    for (change, is_answered) in [
+        (trigger("NULL", "", ""), true),
+        (trigger("RESET ROLE", "", ""), false),
+        (trigger("NULL", "CONSTRAINT", "INITIALLY DEFERRED"), false),
+        ("CREATE RULE r AS ON UPDATE TO zscore_incidents DO ALSO SELECT trap()".into(), true),
+        ("ALTER TABLE zscore_incidents ADD CHECK (trap())".into(), true),
+        ("ALTER TABLE zscore_incidents ADD g bool GENERATED ALWAYS AS (state > '' AND trap()) STORED".into(), true),
+        ("CREATE INDEX ON zscore_incidents (state) WHERE trap()".into(), true),
+        (policy.into(), true),
+        (view.into(), false),
+        (domain.into(), false),
+    ] {
+        let calls = "SELECT zscore_status(); SELECT zscore_dismiss(1, 'seen'); SELECT zscore_assert_checks()";
+        let sql = format!("SET ROLE {role}; {change}; RESET ROLE; {calls}; SET CONSTRAINTS ALL IMMEDIATE");
+        let outcome = admin.try_and_undo(&sql);
+        assert_eq!(outcome.is_ok(), is_answered, "{outcome:?} after {change}");
+        assert_not_sprung(&mut admin);
+    }
 }
 
 #[test]
@@ -129,7 +189,8 @@ impl Neighbours {
     #[track_caller]
     fn watch(&mut self, definition: &str) {
         self.owner.run(&format!("{definition}; SELECT zscore_add_check('c', 'source', 'at')"));
-        assert_eq!(self.owner.try_and_undo(RUN).unwrap(), "ok|NULL", "{definition}");
+        let outcome = self.owner.try_and_undo(RUN).unwrap();
+        assert!(outcome.starts_with("ok|"), "{outcome} for {definition}");
     }
 
     /// Asserts that `source` is refused before it touches `sprung`: in a new connection, in one that has cached its

@@ -7,6 +7,7 @@ mod baselines;
 mod charts;
 mod checks;
 mod checks_in_production;
+mod checks_operations;
 mod checks_security;
 mod citus;
 mod clock_changes;

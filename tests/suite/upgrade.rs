@@ -181,6 +181,9 @@ fn check_tables_from_0_1_0_are_migrated_once_and_serve_until_then() {
     let before = db.text(KEPT);
     db.run("SET default_transaction_read_only = on");
     db.assert_error("SELECT zscore_assert_checks()", "23514", &["check \"volume\"", "was 0"]);
+    let mut reader = db.connect_as("reader");
+    assert_eq!(reader.text("SELECT status, open_incidents FROM zscore_status()"), "ok|0\nalert|1");
+    reader.assert_error("SELECT zscore_dismiss(1, 'a note')", "55000", &["format 1", "zscore_init"]);
     db.assert_error("SELECT zscore_init()", "55000", &["format 2", "read-only"]);
     db.run("RESET default_transaction_read_only");
     // A table that the calling query reads cannot be altered.

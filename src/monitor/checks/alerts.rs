@@ -1,21 +1,24 @@
 //! Raising an alert, and answering one.
 
+use super::access::Access;
 use super::format::Format;
+use super::status;
 use super::tables::Tables;
 use crate::monitor::calendar;
 use crate::pg::arguments::Arguments;
 use crate::pg::call::Call;
 use crate::pg::error::{Code, Report};
-use crate::pg::query::parameters;
-use crate::pg::text;
+use crate::pg::query::{Row, parameters};
 use crate::pg::time::Timestamptz;
+use crate::pg::{text, trust};
 
 /// How many problems of each kind an alert spells out.
 const LISTED: i64 = 20;
 
-const OPEN: &str = "
-    SELECT count(*) OVER (), id, check_name, nullif(group_key, '{}')::text, started_at, value, low, high
-    FROM @.zscore_incidents WHERE state = 'open' AND check_name = coalesce($1, check_name) ORDER BY id LIMIT $2";
+/// The metrics whose values are whole numbers.
+const COUNTS: [&str; 3] = ["count", "distinct_count", "duplicates"];
+/// Those that report an event, and have no value to compare with a band.
+const EVENTS: [&str; 3] = ["columns", "new_value", "missing_value"];
 
 const UNHEALTHY: &str = "
     SELECT CASE WHEN r.status = 'error' THEN format('check \"%s\" failed: %s', c.name, r.message)
@@ -29,14 +32,15 @@ const UNHEALTHY: &str = "
     ORDER BY 1 LIMIT $2";
 
 /// Keeps a run that is under way from overwriting the answer to incident `$1`.
-const LOCK_CHECK: &str =
-    "SELECT FROM @.zscore_checks WHERE name = (SELECT check_name FROM @.zscore_incidents WHERE id = $1) FOR UPDATE";
+const LOCK_CHECK: &str = "SELECT name FROM @.zscore_checks WHERE name = (SELECT check_name FROM @.zscore_incidents WHERE id = $1) FOR UPDATE";
+
+const SIGNATURE: &str = ", answered_by = pg_get_userbyid($3), answered_at = now(), note = $4";
 
 /// `zscore_assert_checks(max_age)`
 pub fn assert_checks(call: &Call) {
     let max_age = Arguments::of_call(call).get("max_age");
     max_age.map(|max_age| calendar::before(0, "max_age", max_age));
-    let problems = Tables::with_at_least(Format::One, |tables| {
+    let problems = Tables::with_access(Access::Read, Format::One, |tables| {
         let mut problems = open_incidents(tables, None, LISTED);
         tables.query(UNHEALTHY, &parameters![max_age, LISTED], |row| problems.push(row.or_default(0)));
         problems
@@ -49,47 +53,93 @@ pub fn assert_checks(call: &Call) {
     if others.is_empty() { report } else { report.detail(others.join("\n")) }.raise()
 }
 
-/// `zscore_dismiss(incident_id)`
+/// `zscore_dismiss(incident_id, note)`
 pub fn dismiss(call: &Call) {
     answer(call, "dismissed")
 }
 
-/// `zscore_accept(incident_id)`
+/// `zscore_accept(incident_id, note)`
 pub fn accept(call: &Call) {
     answer(call, "accepted")
 }
 
+/// Describes the oldest open incident of a check, if it has any.
+pub fn summary(tables: &Tables, check: &str) -> Option<String> {
+    Some(open_incidents(tables, Some(check), 1).join(", ")).filter(|summary| !summary.is_empty())
+}
+
 /// A line for each open incident of one check or of all, and one more if there are over `most`.
-pub fn open_incidents(tables: &Tables, check: Option<&str>, most: i64) -> Vec<String> {
+fn open_incidents(tables: &Tables, check: Option<&str>, most: i64) -> Vec<String> {
+    let subject = match tables.format {
+        Format::One => "NULL::text, NULL::text, NULL::text, NULL::text",
+        Format::Two => "metric, column_name, category, detail",
+    };
+    let sql = format!(
+        "SELECT count(*) OVER (), id, check_name, nullif(group_key, '{{}}')::text, started_at, value, low, high, reason,
+                {subject}
+         FROM @.zscore_incidents WHERE state = 'open' AND (check_name = $1 OR $1 IS NULL) ORDER BY id LIMIT $2"
+    );
     let mut lines = Vec::new();
     let mut count = 0;
-    tables.query(OPEN, &parameters![check, most], |row| {
-        let id: i64 = row.or_default(1);
-        let name: String = row.or_default(2);
-        let group = row.get::<String>(3).map(|key| format!(" for {key}")).unwrap_or_default();
-        let time: Timestamptz = row.or_default(4);
-        let value = text::float(row.get(5).unwrap_or(f64::NAN));
-        let expected = row.get(6).zip(row.get(7)).map_or("a finite number".into(), |(low, high)| {
-            format!("{} to {}", text::rounded(low), text::rounded(high))
-        });
-        lines.push(format!("check \"{name}\"{group} was {value} at {time}, expected {expected} (incident {id})"));
+    tables.query(&sql, &parameters![check, most], |row| {
+        lines.push(describe(row));
         count = row.or_default(0);
     });
     lines.extend((count > most).then(|| format!("and {} more open", count - most)));
     lines
 }
 
+/// `row` is one of [`open_incidents`].
+fn describe(row: Row) -> String {
+    let id: i64 = row.or_default(1);
+    let name: String = row.or_default(2);
+    let time: Timestamptz = row.or_default(4);
+    let metric: String = row.or_default(9);
+    let phrase = |index, before: &str, after: &str| {
+        row.get::<String>(index).map(|words| format!("{before}{words}{after}")).unwrap_or_default()
+    };
+    let subject = [phrase(9, ": ", ""), phrase(10, " of ", ""), phrase(11, " '", "'"), phrase(3, " for ", "")].concat();
+    let finding = if EVENTS.contains(&metric.as_str()) {
+        format!("at {time}{}", phrase(8, ": ", ""))
+    } else {
+        let is_count = COUNTS.contains(&metric.as_str());
+        let value = row.get(5).unwrap_or(f64::NAN);
+        let value = if is_count { whole(value) } else { text::float(value) };
+        format!("was {value} at {time}, expected {}", expectation(row.get(6).zip(row.get(7)), is_count))
+    };
+    format!("check \"{name}\"{subject} {finding}{} (incident {id})", phrase(12, ", ", ""))
+}
+
+fn expectation(band: Option<(f64, f64)>, is_count: bool) -> String {
+    let Some((low, high)) = band else { return "a finite number".into() };
+    let (low, high) = if is_count {
+        // Rounding inwards leaves just the counts that would have passed.
+        (whole(low.ceil().min(high.floor()).max(0.0)), whole(high.floor()))
+    } else {
+        (text::rounded(low), text::rounded(high))
+    };
+    format!("{low} to {high}")
+}
+
+fn whole(count: f64) -> String {
+    if count.is_finite() { format!("{count:.0}") } else { text::float(count) }
+}
+
 fn answer(call: &Call, state: &str) {
-    let id: i64 = Arguments::of_call(call).required("incident_id");
-    let parameters = parameters![id, state];
-    Tables::with_at_least(Format::One, |tables| {
-        let mut is_found = false;
-        tables.execute(LOCK_CHECK, &parameters);
-        tables.query(
-            "UPDATE @.zscore_incidents SET state = $2 WHERE id = $1 AND state <> 'retracted' RETURNING id",
-            &parameters,
-            |_| is_found = true,
+    let arguments = Arguments::of_call(call);
+    let id: i64 = arguments.required("incident_id");
+    let note: Option<String> = arguments.get("note");
+    let parameters = parameters![id, state, trust::current_role(), note.as_ref()];
+    let oldest = if note.is_some() { Format::Two } else { Format::One };
+    Tables::with_access(Access::Answer, oldest, |tables| {
+        let mut check = String::new();
+        tables.query(LOCK_CHECK, &parameters, |row| check = row.or_default(0));
+        let signature = if tables.format == Format::One { "" } else { SIGNATURE };
+        let sql = format!(
+            "UPDATE @.zscore_incidents SET state = $2{signature} WHERE id = $1 AND state <> 'retracted' RETURNING id"
         );
+        let mut is_found = false;
+        status::announcing_change(tables, &check, || tables.query(&sql, &parameters, |_| is_found = true));
         if !is_found {
             Report::new(Code::ERRCODE_UNDEFINED_OBJECT, format!("incident {id} does not exist, or has been retracted"))
                 .hint("zscore_incidents lists them.")

@@ -1,5 +1,6 @@
 //! Saved checks: series that run on a schedule and record their incidents.
 
+mod access;
 mod alerts;
 mod causes;
 mod definitions;
@@ -17,6 +18,7 @@ mod plot;
 mod points;
 mod recorded;
 mod run;
+mod status;
 mod subject;
 mod tables;
 
@@ -24,5 +26,6 @@ pub use alerts::{accept, assert_checks, dismiss};
 pub use definitions::{add_check, drop_check};
 pub use explain::explain;
 pub use plot::plot_incident;
-pub use run::run_checks;
+pub use run::{run_and_commit, run_checks};
+pub use status::status;
 pub use tables::init;

@@ -1,5 +1,10 @@
 //! The tables that hold a role's checks: making them, finding them, and running SQL on them.
 
+use std::collections::HashSet;
+
+use pgrx::pg_sys::Oid;
+
+use super::access::{self, Access};
 use super::format::{self, DEFINITION, Format};
 use super::migration;
 use crate::pg::arguments::Arguments;
@@ -10,15 +15,16 @@ use crate::pg::{catalog, guard, trust};
 
 /// The schema with exactly the name `$1`, or else the one that it names as SQL.
 const SCHEMA: &str = "
-    SELECT nspname::text, ARRAY[nspname]::text FROM pg_namespace
+    SELECT nspname::text FROM pg_namespace
     WHERE oid = coalesce((SELECT oid FROM pg_namespace WHERE nspname = $1), (SELECT $1 OFFSET 0)::regnamespace)";
 
-/// For each of the schemas `$1` that has any of the tables `$2`: another role that owns one of the tables `$3`, which of
-/// those are there, and their format.
+/// For each of the schemas `$1` that has any of the tables `$2`: another role that owns one of the tables `$3`, which
+/// of those are there, their format, and an owner.
 const FIND: &str = "
     SELECT n.nspname::text,
            min(pg_get_userbyid(c.relowner)::text) FILTER (WHERE pg_get_userbyid(c.relowner) <> current_user),
-           string_agg(c.relname, ' ') FILTER (WHERE c.relkind = 'r'), min(pg_get_expr(d.adbin, d.adrelid))
+           string_agg(c.relname, ' ') FILTER (WHERE c.relkind = 'r'), min(pg_get_expr(d.adbin, d.adrelid)),
+           min(c.relowner)
     FROM unnest($1::text[]) WITH ORDINALITY AS path(name, place)
     JOIN pg_namespace n ON n.nspname = path.name
     JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = ANY ($3::name[])
@@ -34,9 +40,8 @@ pub fn init(call: &Call) {
             .raise()
     };
     let mut schema = String::new();
-    let mut path = String::new();
-    parameters![given].look_up(SCHEMA, |row| (schema, path) = (row.or_default(0), row.or_default(1)));
-    if Tables::among(&path, Format::Two).is_none() {
+    parameters![given].look_up(SCHEMA, |row| schema = row.or_default(0));
+    if Tables::among(&path_of(&schema), Format::Two).is_none() {
         Tables { schema, format: Format::Two }.execute(DEFINITION, &Parameters::default());
     }
 }
@@ -49,21 +54,35 @@ pub struct Tables {
 impl Tables {
     /// Runs `work` on the first tables in `search_path` that the caller owns.
     ///
-    /// Another role's are never used: its checks, triggers and views would run with the caller's privileges.
+    /// Another role's are refused: its checks, triggers and views would run with the caller's privileges.
     pub fn with<T>(work: impl FnOnce(&Self) -> T) -> T {
-        Self::with_at_least(Format::Two, work)
+        Self::with_own(Format::Two, work)
     }
 
-    /// For `work` that can do with an older format, where the tables cannot be migrated just now.
-    pub fn with_at_least<T>(oldest: Format, work: impl FnOnce(&Self) -> T) -> T {
-        let mut path = String::new();
-        let sql = "SELECT pg_catalog.current_schemas(false)::pg_catalog.text";
-        Parameters::default().select(sql, || {}, to_the_end(|row| path = row.or_default(0)));
-        let Some(tables) = Self::among(&path, oldest) else {
-            Report::new(Code::ERRCODE_UNDEFINED_TABLE, "there are no zscore tables in search_path")
-                .hint("Run SELECT zscore_init() first, or add their schema to search_path.")
-                .raise()
+    /// Like [`Self::with`], but a caller without tables of its own may use another role's, if it has the grants.
+    ///
+    /// `work` then runs as their owner, so whatever code the owner has put on them gains nothing from the caller.
+    /// It is given tables as old as `oldest` if they cannot be migrated just now.
+    pub fn with_access<T>(access: Access, oldest: Format, work: impl FnOnce(&Self) -> T) -> T {
+        let Some(found) = Found::among(&search_path()).filter(|found| found.other_owner.is_some()) else {
+            return Self::with_own(oldest, work);
         };
+        let verify_access = || access::verify(&found.schema, found.other_owner.as_deref().unwrap_or_default(), access);
+        verify_access();
+        let locked = trust::as_role(found.owner, || Self::locked(&path_of(&found.schema), "ACCESS SHARE"));
+        let tables = locked.unwrap_or_else(|| no_tables());
+        // They may have been replaced during the wait for the lock.
+        verify_access();
+        if tables.format < oldest {
+            format::unusable(format!("the zscore tables in schema \"{}\" still have format 1", tables.schema))
+                .hint("Their owner can bring them to format 2 with SELECT zscore_init().")
+                .raise();
+        }
+        trust::as_role(found.owner, || work(&tables))
+    }
+
+    fn with_own<T>(oldest: Format, work: impl FnOnce(&Self) -> T) -> T {
+        let tables = Self::among(&search_path(), oldest).unwrap_or_else(|| no_tables());
         trust::without_changing_role(|| work(&tables))
     }
 
@@ -108,13 +127,7 @@ impl Tables {
 
     /// The caller's own tables, and the default of their `format_version`.
     fn find(schemas: &str) -> Option<(Self, Option<String>)> {
-        let mut found: Vec<(String, Option<String>, String, Option<String>)> = Vec::new();
-        let [oldest, all] =
-            [Format::One, Format::Two].map(|format| Vec::from_iter(format.tables().into_iter().map(String::from)));
-        parameters![schemas, oldest, all]
-            .look_up(FIND, |row| found.push((row.or_default(0), row.get(1), row.or_default(2), row.get(3))));
-        let (schema, other_owner, present, version) =
-            found.iter().find(|(_, other_owner, ..)| other_owner.is_none()).or(found.first())?;
+        let Found { schema, other_owner, present, version, .. } = Found::among(schemas)?;
         if let Some(other_owner) = other_owner {
             Report::new(
                 Code::ERRCODE_INSUFFICIENT_PRIVILEGE,
@@ -132,7 +145,7 @@ impl Tables {
                 .hint(format!("Restore {} together, or drop them and run zscore_init.", names.join(", ")))
                 .raise();
         }
-        Some((Self { schema: schema.clone(), format }, version.clone()))
+        Some((Self { schema, format }, version))
     }
 
     /// Runs SQL in which `@.` stands for the tables' schema.
@@ -147,20 +160,74 @@ impl Tables {
     /// Locks checks against other runs and changes, in an order that cannot deadlock, and returns their names.
     /// `None` is all of them.
     pub fn lock(&self, names: Option<&[String]>) -> Vec<String> {
-        let mut locked: Vec<String> = Vec::new();
+        self.select_names("ORDER BY name FOR UPDATE", names)
+    }
+
+    /// The names of checks, as `clauses` on `zscore_checks c` order and lock them. An unknown name is an error.
+    pub fn select_names(&self, clauses: &str, names: Option<&[String]>) -> Vec<String> {
+        let mut found: Vec<String> = Vec::new();
         let wanted = names.map(|names| names.iter().map(|name| name.trim().to_owned()).collect::<Vec<_>>());
-        let sql = "SELECT name FROM @.zscore_checks WHERE name = ANY ($1) OR $1 IS NULL ORDER BY name FOR UPDATE";
-        self.query(sql, &parameters![wanted], |row| locked.push(row.or_default(0)));
-        if let Some(unknown) = names.into_iter().flatten().find(|name| !locked.iter().any(|known| known == name.trim()))
-        {
-            let mut known = String::new();
+        let sql = format!("SELECT name FROM @.zscore_checks c WHERE name = ANY ($1) OR $1 IS NULL {clauses}");
+        self.query(&sql, &parameters![wanted], |row| found.push(row.or_default(0)));
+        let known: HashSet<_> = found.iter().map(String::as_str).collect();
+        if let Some(unknown) = names.into_iter().flatten().find(|name| !known.contains(name.trim())) {
+            let mut saved = String::new();
             let sql =
                 "SELECT coalesce(string_agg(quote_literal(name), ', ' ORDER BY name), 'none') FROM @.zscore_checks";
-            self.query(sql, &Parameters::default(), |row| known = row.or_default(0));
+            self.query(sql, &Parameters::default(), |row| saved = row.or_default(0));
             Report::new(Code::ERRCODE_UNDEFINED_OBJECT, format!("check \"{unknown}\" does not exist"))
-                .hint(format!("Saved checks: {known}."))
+                .hint(format!("Saved checks: {saved}."))
                 .raise();
         }
-        locked
+        found
     }
+}
+
+/// A row of [`FIND`].
+struct Found {
+    schema: String,
+    other_owner: Option<String>,
+    present: String,
+    version: Option<String>,
+    owner: Oid,
+}
+
+impl Found {
+    /// The first tables that are the caller's own, or else the first of any.
+    fn among(schemas: &str) -> Option<Self> {
+        let mut found = Vec::new();
+        let [oldest, all] =
+            [Format::One, Format::Two].map(|format| Vec::from_iter(format.tables().into_iter().map(String::from)));
+        parameters![schemas, oldest, all].look_up(FIND, |row| {
+            found.push(Self {
+                schema: row.or_default(0),
+                other_owner: row.get(1),
+                present: row.or_default(2),
+                version: row.get(3),
+                owner: row.or_default(4),
+            });
+        });
+        found.into_iter().min_by_key(|found| found.other_owner.is_some())
+    }
+}
+
+/// As the text of an array.
+fn search_path() -> String {
+    let mut path = String::new();
+    let sql = "SELECT pg_catalog.current_schemas(false)::pg_catalog.text";
+    Parameters::default().select(sql, || {}, to_the_end(|row| path = row.or_default(0)));
+    path
+}
+
+/// A search path of one schema.
+fn path_of(schema: &str) -> String {
+    let mut path = String::new();
+    parameters![schema].look_up("SELECT ARRAY[$1]::text", |row| path = row.or_default(0));
+    path
+}
+
+fn no_tables() -> ! {
+    Report::new(Code::ERRCODE_UNDEFINED_TABLE, "there are no zscore tables in search_path")
+        .hint("Run SELECT zscore_init() first, or add their schema to search_path.")
+        .raise()
 }
