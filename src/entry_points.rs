@@ -1,8 +1,8 @@
 //! The functions that SQL calls in `explore` and `monitor`. Exporting one is unsafe, which those modules forbid.
 
 use crate::explore::{self, JointRows, JointScorer};
-use crate::monitor::{self, BucketNumbering, checks};
-use crate::pg::aggregate::Internal;
+use crate::monitor::{self, BucketNumbering, ValueCounts, checks};
+use crate::pg::aggregate::{Deserialized, Internal};
 use crate::pg::array::{Array, FloatArray};
 use crate::pg::call::sql_functions;
 use crate::pg::options;
@@ -11,6 +11,7 @@ use crate::pg::time::{AnyTime, Interval, Timestamptz};
 use crate::pg::types::{Bytea, Text};
 
 type JointState<'group> = Internal<'group, JointRows<'group>>;
+type CountsState<'group> = Internal<'group, ValueCounts<'group>>;
 
 sql_functions!(
     /// `zscore_profile`
@@ -129,6 +130,59 @@ sql_functions!(
     /// `zscore_plot_incident`
     fn zscore_plot_incident(call: &Call) -> String {
         checks::plot_incident(call)
+    }
+
+    /// `zscore_watch`
+    fn zscore_watch(call: &Call) -> String {
+        checks::watch(call)
+    }
+
+    /// `zscore_watch_schema`
+    fn zscore_watch_schema(call: &'call Call) -> ResultSet<'call> {
+        checks::watch_schema(call)
+    }
+
+    /// Adds a value to `zscore_value_counts`.
+    fn zscore_value_counts_step(call: &Call, state: CountsState<'group>) -> CountsState<'group> {
+        let mut state = state;
+        if let Some(x) = call.fields().nth(1) {
+            state.get_or_insert_with(call, ValueCounts::new).add(x, call.argument_types()[1]);
+        }
+        state
+    }
+
+    /// Packs a worker's state.
+    fn zscore_value_counts_serialize(call: &'call Call, state: CountsState<'group>) -> Option<Bytea<'call>> {
+        let mut state = state;
+        Some(Bytea::new(state.get()?.pack(call.result_memory())))
+    }
+
+    /// Hands a packed state to `zscore_value_counts_combine`.
+    fn zscore_value_counts_deserialize(
+        call: &'call Call,
+        packed: Option<Bytea<'call>>,
+    ) -> Option<Internal<'call, Bytea<'call>>> {
+        Some(Internal::new(call.result_memory(), packed?))
+    }
+
+    /// Adds a packed state.
+    fn zscore_value_counts_combine(
+        call: &Call,
+        state: CountsState<'group>,
+        packed: Deserialized<'call, Bytea<'call>>,
+    ) -> CountsState<'group> {
+        let mut state = state;
+        let Deserialized(mut packed) = packed;
+        if let Some(packed) = packed.get() {
+            state.get_or_insert_with(call, ValueCounts::new).merge_packed(packed);
+        }
+        state
+    }
+
+    /// Finishes `zscore_value_counts`.
+    fn zscore_value_counts_final(_call: &Call, state: CountsState<'group>) -> Option<String> {
+        let mut state = state;
+        state.get()?.to_json()
     }
 
     /// `zscore_bucket_number`

@@ -20,6 +20,8 @@ BEGIN
             ('zscore_series', 'a metric for each group and time bucket, judged against its own past'),
             ('zscore_init', 'makes the tables for the caller''s checks, runs and incidents; safe to repeat'),
             ('zscore_add_check', 'tries a check and saves it, in place of any that has its name'),
+            ('zscore_watch', 'saves one check of a table''s volume, freshness, NULLs, measures, values and columns'),
+            ('zscore_watch_schema', 'watches each table of a schema that has no watch yet, and says how'),
             ('zscore_drop_check', 'deletes a check with its runs and incidents'),
             ('zscore_run_checks', 'judges what is new since the last run, and records incidents'),
             ('zscore_status', 'the status, last run and open incidents of each check'),

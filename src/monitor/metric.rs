@@ -107,18 +107,26 @@ impl Metric {
                 let share = format!("pg_catalog.float8div({ROWS} FILTER (WHERE {is_true}), {VALUES})");
                 format!("CASE WHEN {VALUES} OPERATOR(pg_catalog.>) 0 THEN {share} END")
             }
-            Self::Median => format!("{}.zscore_median({})", source.extension, column.as_input("s.x")),
-            Self::Percentile(percent) => {
-                let x = if column.is_number() { "s.x::pg_catalog.float8" } else { "s.x" };
-                in_seconds(column, format!("pg_catalog.percentile_cont(0.{percent:02}) WITHIN GROUP (ORDER BY {x})"))
-            }
-            Self::Sum | Self::Avg | Self::Min | Self::Max | Self::Value => {
-                // The sum of `real` would keep only six digits.
-                let x = if column.input == Some(Input::Real) { "s.x::pg_catalog.float8" } else { "s.x" };
-                in_seconds(column, format!("pg_catalog.{}({x})", self.name()))
-            }
+            _ => self.aggregate_of(source, column, &column.as_input("s.x")),
         };
         format!("{aggregate}::pg_catalog.float8")
+    }
+
+    /// The aggregate for a metric of a measure, which `x` gives as its input type.
+    pub fn aggregate_of(self, source: &Source, column: &Column, x: &str) -> String {
+        let as_float_if = |is_cast: bool| if is_cast { format!("{x}::pg_catalog.float8") } else { x.into() };
+        match self {
+            Self::Median => format!("{}.zscore_median({x})", source.extension),
+            Self::Percentile(percent) => {
+                let x = as_float_if(column.is_number());
+                in_seconds(column, format!("pg_catalog.percentile_cont(0.{percent:02}) WITHIN GROUP (ORDER BY {x})"))
+            }
+            _ => {
+                // The sum of `real` would keep only six digits.
+                let x = as_float_if(column.input == Some(Input::Real));
+                in_seconds(column, format!("pg_catalog.{}({x})", self.name()))
+            }
+        }
     }
 
     /// The aggregate that counts the values behind the metric.

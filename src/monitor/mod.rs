@@ -9,8 +9,10 @@ mod extract;
 mod metric;
 mod policy;
 mod series;
+mod value_counts;
 mod walk;
 mod watch;
 
 pub use bucket_number::BucketNumbering;
 pub use series::series;
+pub use value_counts::ValueCounts;

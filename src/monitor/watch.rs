@@ -23,7 +23,9 @@ const MAX_SLOTS: i64 = 10_080;
 const MAX_DEFAULT_SLOTS: i64 = 2016;
 /// By default a baseline holds this many seasons, and at least as many buckets as eight weeks have days.
 const HISTORY_SEASONS: usize = 8;
-const LEAST_DEFAULT_HISTORY: usize = 56;
+pub const LEAST_DEFAULT_HISTORY: usize = 56;
+/// By default, flagged buckets up to this far apart are one incident.
+pub const MERGE_GAP: u64 = 2;
 /// By default the warm-up sees each slot this often, so that one fault is outvoted, and at least a year of months.
 const WARM_UP_SEASONS: usize = 3;
 const LEAST_DEFAULT_WARM_UP: usize = 12;
@@ -54,7 +56,7 @@ impl Defaults {
             threshold: 3.5,
             history: (HISTORY_SEASONS * season.slots).max(LEAST_DEFAULT_HISTORY),
             min_rows: (WARM_UP_SEASONS * season.slots).max(LEAST_DEFAULT_WARM_UP),
-            merge_gap: 2,
+            merge_gap: MERGE_GAP as usize,
         }
     }
 }
@@ -79,8 +81,11 @@ pub struct Watch {
 
 impl SeriesSubject {
     pub fn read(source: &Source, arguments: &Arguments) -> Self {
+        Self::of_metric(source, arguments, Metric::read(arguments))
+    }
+
+    pub fn of_metric(source: &Source, arguments: &Arguments, metric: Metric) -> Self {
         let time = time_column(source, arguments);
-        let metric = Metric::read(arguments);
         let value =
             arguments.get::<String>("value_column").map(|name| source.column("value_column", &name, metric.role()));
         if value.is_some() && metric == Metric::Freshness {
@@ -194,7 +199,7 @@ impl Watch {
     }
 }
 
-fn time_column(source: &Source, arguments: &Arguments) -> Column {
+pub fn time_column(source: &Source, arguments: &Arguments) -> Column {
     let given = arguments.get::<String>("time_column");
     if let Some(number) = given.and_then(|name| source.find(&name)).filter(|column| column.is_number()) {
         let mut name = String::from("ts");
@@ -227,7 +232,7 @@ fn limit(arguments: &Arguments, name: &str) -> Option<f64> {
     })
 }
 
-fn holidays(arguments: &Arguments) -> Vec<i64> {
+pub fn holidays(arguments: &Arguments) -> Vec<i64> {
     let dates = arguments.list("holidays", MAX_HOLIDAYS).unwrap_or_default();
     let mut days: Vec<_> = dates.into_iter().map(|AnyTime(day)| day).collect();
     if !days.iter().all(|day| REAL_DATES.contains(day)) {

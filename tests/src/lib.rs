@@ -5,6 +5,7 @@ mod cluster;
 mod db;
 pub mod oracle;
 pub mod samples;
+pub mod shops;
 pub mod simulation;
 pub mod stored_objects;
 pub mod stress;

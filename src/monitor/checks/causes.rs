@@ -40,6 +40,12 @@ impl NewFinding<'_> {
         }
     }
 
+    /// Settles a tie, as between values that are new or missing, in favour of the one with the most rows.
+    fn distance(&self) -> f64 {
+        let point = self.episode.first;
+        point.value.zip(point.verdict.expectation).map_or(0.0, |(value, band)| (value - band.expected).abs())
+    }
+
     fn kind(&self) -> &str {
         match self.series.metric.as_str() {
             "min" | "max" => "median",
@@ -115,7 +121,7 @@ impl Precedent<'_> {
 
 /// Splits the findings that start together by their causes.
 fn split<'a>(mut findings: Vec<NewFinding<'a>>, tally: &Tally, is_empty_bucket: bool) -> Vec<Cause<'a>> {
-    findings.sort_by(|a, b| b.weight().total_cmp(&a.weight()));
+    findings.sort_by(|a, b| b.weight().total_cmp(&a.weight()).then(b.distance().total_cmp(&a.distance())));
     let mut groups = HashMap::<_, HashSet<_>>::new();
     for new in &findings {
         groups.entry((&new.series.metric, &new.series.column, new.is_low())).or_default().insert(&new.series.group_key);

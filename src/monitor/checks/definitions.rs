@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use super::keys::Keys;
-use super::options;
+use super::options::{self, SavedOption};
 use super::subject::{Measurement, SeriesId, Subject};
+use super::table::{self, TableWatch};
 use super::tables::Tables;
 use crate::monitor::calendar::before;
 use crate::monitor::extract::Extract;
@@ -28,25 +29,32 @@ const CLOSE_SUPERSEDED: &str = "
 /// `zscore_add_check(name, source, time_column, ..., delay)`
 pub fn add_check(call: &Call) {
     let arguments = Arguments::of_call(call);
-    let name = arguments.required::<String>("name").trim().to_owned();
-    if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
-        Report::bad_argument(format!("name must have 1 to {MAX_NAME_BYTES} bytes, but has {}", name.len())).raise();
-    }
+    let name = checked_name(&arguments.required::<String>("name"));
     Tables::with(|tables| {
         let source = Source::of_argument(call, &arguments);
         let watch = watch_of(&source, &arguments);
         let as_of = before(Timestamptz::now().0, "delay", arguments.required("delay"));
-        if source.is_temporary {
-            Report::new(
-                Code::ERRCODE_WRONG_OBJECT_TYPE,
-                format!("source {} is temporary, so a later run would not find it", source.name),
-            )
-            .raise();
-        }
-        options::save(tables, &name, options::of(&source, &watch, &arguments));
-        tables.execute(CLOSE_SUPERSEDED, &parameters![&name]);
+        save(tables, &name, &source, options::of(&source, &watch, &arguments));
         Check { source, subject: Box::new(watch) }.try_out(call, as_of);
     });
+}
+
+pub fn checked_name(given: &str) -> String {
+    let name = given.trim();
+    if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
+        Report::bad_argument(format!("name must have 1 to {MAX_NAME_BYTES} bytes, but has {}", name.len())).raise();
+    }
+    name.into()
+}
+
+/// Saves a check in place of any that has its name.
+pub fn save(tables: &Tables, name: &str, source: &Source, options: Vec<SavedOption>) {
+    if source.is_temporary {
+        let message = format!("source {} is temporary, so a later run would not find it", source.name);
+        Report::new(Code::ERRCODE_WRONG_OBJECT_TYPE, message).raise();
+    }
+    options::save(tables, name, options);
+    tables.execute(CLOSE_SUPERSEDED, &parameters![name]);
 }
 
 /// `zscore_drop_check(name)`
@@ -79,7 +87,11 @@ pub struct Check {
 impl Check {
     /// `saved` is a row of `zscore_checks`.
     pub fn read(source: Source, saved: &Arguments) -> Self {
-        let subject = Box::new(watch_of(&source, saved));
+        let subject: Box<dyn Subject> = if table::is_watch(saved) {
+            Box::new(TableWatch::read(&source, saved))
+        } else {
+            Box::new(watch_of(&source, saved))
+        };
         Self { source, subject }
     }
 

@@ -8,6 +8,7 @@ use super::format::stored_instant;
 use super::history::History;
 use super::incidents::IncidentLog;
 use super::points::PointStore;
+use super::table;
 use super::tables::Tables;
 use crate::monitor::calendar::{REAL_DATES, before};
 use crate::pg::call::Call;
@@ -49,6 +50,8 @@ pub fn run_check(call: &Call, tables: &Tables, name: &str, as_of: i64) -> RunOut
         return RunOutcome { remark: Some(remark), ..RunOutcome::default() };
     }
 
+    let of_columns =
+        i64::from(table::is_watch(&saved) && table::review_columns(tables, name, &saved, &check.source, as_of));
     let run = Run {
         history: History { check: &check, store: PointStore { tables, check: name }, window, memory },
         log: IncidentLog { tables, check: name, revision: saved.required("revision"), scratch: Scratch::new(memory) },
@@ -57,9 +60,13 @@ pub fn run_check(call: &Call, tables: &Tables, name: &str, as_of: i64) -> RunOut
     let mut findings = run.findings();
     let (found, tally) = run.judge(stored_until, &mut findings);
     if tally.series == 0 {
-        return RunOutcome { remark: Some(run.without_rows(judged_until.is_some())), ..RunOutcome::default() };
+        return RunOutcome {
+            new_incidents: of_columns,
+            remark: Some(run.without_rows(judged_until.is_some())),
+            ..RunOutcome::default()
+        };
     }
-    let new_incidents = run.record(found, &findings, &tally);
+    let new_incidents = run.record(found, &findings, &tally) + of_columns;
     let watched_from = Timestamptz(watched_from.unwrap_or(run.record_from));
     tables.execute(ADVANCE, &parameters![name, watched_from, Timestamptz(window.until)]);
     RunOutcome {

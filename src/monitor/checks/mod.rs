@@ -20,6 +20,7 @@ mod recorded;
 mod run;
 mod status;
 mod subject;
+mod table;
 mod tables;
 
 pub use alerts::{accept, assert_checks, dismiss};
@@ -28,4 +29,5 @@ pub use explain::explain;
 pub use plot::plot_incident;
 pub use run::{run_and_commit, run_checks};
 pub use status::status;
+pub use table::{watch, watch_schema};
 pub use tables::init;

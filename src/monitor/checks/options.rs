@@ -12,7 +12,7 @@ use crate::source::Source;
 
 /// What becomes of a check when a replacement changes an option.
 #[derive(Clone, Copy, PartialEq)]
-enum OnChange {
+pub enum OnChange {
     /// It measures something else. The old incidents stay, but say nothing about the new series.
     StartAfresh,
     /// It judges the same series in another way.
@@ -25,7 +25,7 @@ pub struct SavedOption<'a> {
     value: Box<dyn ToSql + 'a>,
 }
 
-fn option<'a>(name: &'static str, on_change: OnChange, value: impl ToSql + 'a) -> SavedOption<'a> {
+pub fn option<'a>(name: &'static str, on_change: OnChange, value: impl ToSql + 'a) -> SavedOption<'a> {
     SavedOption { name, on_change, value: Box::new(value) }
 }
 
@@ -58,7 +58,16 @@ pub fn of<'a>(source: &'a Source, watch: &'a Watch, arguments: &Arguments<'a>) -
         as_given("max_value", CarryOn),
         as_given("min_change", CarryOn),
         as_given("holidays", CarryOn),
+        option("columns", StartAfresh, None::<Vec<String>>),
     ]
+}
+
+/// The options that a watch does not have, and must not inherit from a check that it replaces.
+pub fn unset_for_watch<'a>() -> impl Iterator<Item = SavedOption<'a>> {
+    let words = ["value_column", "season"].map(|name| option(name, OnChange::CarryOn, None::<String>));
+    let numbers =
+        ["threshold", "history", "min_rows", "min_spread", "merge_gap", "min_value", "max_value", "min_change"];
+    words.into_iter().chain(numbers.map(|name| option(name, OnChange::CarryOn, None::<i64>)))
 }
 
 /// Adds a check or replaces it. One that was run with a time in the future starts afresh too.

@@ -39,11 +39,17 @@ pub fn init(call: &Call) {
             .hint("Set search_path, or pass a schema.")
             .raise()
     };
-    let mut schema = String::new();
-    parameters![given].look_up(SCHEMA, |row| schema = row.or_default(0));
+    let schema = find_schema(&given);
     if Tables::among(&path_of(&schema), Format::Two).is_none() {
         Tables { schema, format: Format::Two }.execute(DEFINITION, &Parameters::default());
     }
+}
+
+/// The name of the schema that an argument means.
+pub fn find_schema(given: &str) -> String {
+    let mut found = String::new();
+    parameters![given].look_up(SCHEMA, |row| found = row.or_default(0));
+    found
 }
 
 pub struct Tables {

@@ -5,7 +5,12 @@
 
 mod band;
 mod buckets;
+mod categories;
+mod date_parts;
+mod departure;
+mod envelope;
 mod fences;
+mod growth;
 mod meter;
 mod points;
 mod records;
@@ -14,6 +19,10 @@ mod steps;
 mod trailing;
 
 pub use buckets::{Bucket, BucketDetector, Feedback, Quantity};
+pub use categories::{Categories, CategoryListener, MOST_VALUES, Tally};
+pub use date_parts::is_date_part;
+pub use envelope::{Envelope, Statistic};
+pub use growth::Growth;
 pub use points::PointDetector;
 pub use season::{EPOCH_DAY, FIRST_MONDAY, Season};
 
@@ -71,6 +80,15 @@ impl Verdict {
     /// The expected value, and the low and high end of its range.
     pub fn band(&self) -> [Option<f64>; 3] {
         self.expectation.map_or([None; 3], |band| [band.expected, band.low, band.high].map(Some))
+    }
+
+    pub fn is_flagged(&self) -> bool {
+        self.status == Status::Outlier
+    }
+
+    /// The same verdict on a point that is not a fault after all.
+    fn excused(self) -> Self {
+        Self { status: Status::Ok, reason: None, ..self }
     }
 
     pub const fn unjudged(status: Status, reason: &'static str) -> Self {

@@ -11,7 +11,7 @@ use crate::monitor::metric::Metric;
 use crate::pg::error::{Code, Report};
 use crate::pg::memory::Memory;
 use crate::pg::query::{Parameters, Row};
-use crate::pg::time::{AnyTime, Clock, Timestamptz};
+use crate::pg::time::{AnyTime, Clock};
 use crate::stats::Value;
 
 /// The most points that a series may return, over all groups.
@@ -191,17 +191,8 @@ impl Extract<'_> {
     /// behind the metric, and a value that the metric cannot take.
     fn bucket_query(&self, start: Option<i64>, parameters: &mut Parameters) -> String {
         let subject = &self.watch.subject;
-        let calendar = &subject.calendar;
         let filter = self.watch.subject.between(start, self.until, parameters);
-        let number = format!(
-            "{}.zscore_bucket_number({}::pg_catalog.{}, {}, {}, {})",
-            self.source.extension,
-            subject.time.quoted(),
-            calendar.clock.type_name(),
-            parameters.bind(calendar.width.interval()),
-            parameters.bind(calendar.zone.name()),
-            parameters.bind(Timestamptz(self.until)),
-        );
+        let number = subject.bucket_number(self.source, self.until, parameters);
         let measured = if subject.metric == Metric::Freshness { Some(&subject.time) } else { subject.value.as_ref() };
         let keys = subject.grouping.0.iter().enumerate();
         let columns = keys.clone().map(|(index, key)| format!("{} AS k{index}, ", key.quoted()));

@@ -22,6 +22,19 @@ pub struct Extract<'a> {
 }
 
 impl SeriesSubject {
+    /// SQL for the number of a row's bucket. Its time must be before `until`.
+    pub fn bucket_number(&self, source: &Source, until: i64, parameters: &mut Parameters) -> String {
+        format!(
+            "{}.zscore_bucket_number({}::pg_catalog.{}, {}, {}, {})",
+            source.extension,
+            self.time.quoted(),
+            self.calendar.clock.type_name(),
+            parameters.bind(self.calendar.width.interval()),
+            parameters.bind(self.calendar.zone.name()),
+            parameters.bind(Timestamptz(until)),
+        )
+    }
+
     /// A condition on the bare time column, which an index can serve. It leaves out NULL times.
     pub fn between(&self, from: Option<i64>, to: i64, parameters: &mut Parameters) -> String {
         let time = self.time.quoted();

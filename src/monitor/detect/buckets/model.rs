@@ -11,7 +11,7 @@ use super::streak::Streak;
 use super::warm_up::{self, Early};
 use super::{Bucket, Feedback, Quantity};
 use crate::monitor::detect::band::{Band, BandSide, Transform};
-use crate::monitor::detect::{Settings, Status, Verdict};
+use crate::monitor::detect::{Settings, Verdict};
 use crate::stats::Host;
 
 /// Noisy amounts stray further up than down, so each further spread is longer on that side, by at most this share.
@@ -137,8 +137,7 @@ impl<H: Host> Model<H> {
         };
         if is_accepted {
             self.silence = 0.0;
-            let verdict = Verdict::judged(Some(band.expectation(&settings)), score, settings.threshold, reasons);
-            return Verdict { status: Status::Ok, reason: None, ..verdict };
+            return Verdict::judged(Some(band.expectation(&settings)), score, settings.threshold, reasons).excused();
         }
 
         let limit = settings.threshold.limit;

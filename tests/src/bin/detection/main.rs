@@ -1,11 +1,12 @@
 //! Measures `zscore_series` with its default options, and prints the results as Markdown.
 //!
 //! The first argument keeps only the sections whose titles contain it. The second names a folder of public data,
-//! with `daily.csv` and `nab/`.
+//! with `daily.csv`, `nab/` and `flights.csv`.
 
 mod daily;
 mod nab;
 mod simulated;
+mod watch;
 
 use std::path::Path;
 
@@ -26,12 +27,21 @@ fn main() {
         }
     };
     section("Simulated data", &simulated::report);
+    section("A watch on clean tables", &watch::report_simulated);
     match data.as_deref().map(Path::new) {
         Some(data) => {
             section("Real daily series", &|db| daily::report(db, &data.join("daily.csv")));
             section("The Numenta Anomaly Benchmark", &|db| nab::report(db, &data.join("nab")));
+            match data.join("flights.csv") {
+                file if file.exists() => {
+                    section("A watch on a year of flights", &|db| watch::report_flights(db, &file))
+                }
+                file => eprintln!("NOT RUN: the flights, which need {}", file.display()),
+            }
         }
-        None => eprintln!("NOT RUN: the real daily series and the Numenta benchmark, which need DATA=folder"),
+        None => {
+            eprintln!("NOT RUN: the real daily series, the Numenta benchmark and the flights, which need DATA=folder")
+        }
     }
 }
 
