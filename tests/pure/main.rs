@@ -21,6 +21,7 @@ mod explore {
 mod almanac;
 mod bands;
 mod bounds;
+mod categories;
 mod charts;
 mod detectors;
 mod frames;

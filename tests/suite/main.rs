@@ -40,6 +40,8 @@ mod shards;
 mod stress;
 mod timescaledb;
 mod upgrade;
+mod watch;
+mod watch_schema;
 mod window_frames;
 mod window_limits;
 mod wrong_values;
