@@ -74,7 +74,7 @@ pub fn run_check(call: &Call, tables: &Tables, name: &str, as_of: i64) -> RunOut
         new_incidents,
         series: tally.series,
         warming_up: tally.warming_up,
-        remark: run.remark(&tally).or((new_incidents > 0).then(|| "the new incidents are already over".into())),
+        remark: run.remark(&tally),
     }
 }
 

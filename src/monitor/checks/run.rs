@@ -79,8 +79,14 @@ fn run_and_log(call: &Call, tables: &Tables, name: &str, as_of: i64) -> (&'stati
     let run_and_unlock = || locks::released_after(|| run_check(call, tables, name, as_of), || false);
     let (status, mut outcome) = match guard::in_subtransaction(|| settings::with_bounded_lock_waits(run_and_unlock)) {
         Ok(outcome) => match alerts::summary(tables, name) {
-            None => ("ok", outcome),
-            summary => ("alert", RunOutcome { remark: summary, ..outcome }),
+            None => {
+                let past = (outcome.new_incidents > 0).then(|| "the new incidents are already over".into());
+                ("ok", RunOutcome { remark: outcome.remark.or(past), ..outcome })
+            }
+            Some(summary) => {
+                let remark = outcome.remark.map(|remark| format!("; {remark}")).unwrap_or_default();
+                ("alert", RunOutcome { remark: Some(summary + &remark), ..outcome })
+            }
         },
         Err(error) => {
             Report::new(Code::ERRCODE_WARNING, format!("check \"{name}\" failed: {error}")).warning();
