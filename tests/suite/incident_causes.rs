@@ -256,3 +256,45 @@ fn the_plot_shows_stored_points_with_their_band() {
     assert!(svg.starts_with("<svg") && svg.contains("&lt;b&gt;&amp;") && !svg.contains("<b>"), "{svg}");
     assert!(svg.contains("expected range"));
 }
+
+#[test]
+fn a_watch_is_explained_by_what_its_incident_measured() {
+    let mut db = with_sales();
+    for (fault, cause, plotted) in [
+        ("DELETE FROM sales WHERE uniform(receipt) < 0.9 AND channel = 'web'", "channel|web", "count"),
+        ("UPDATE sales SET amount = NULL WHERE shop = 'shop4'", "shop|shop4", "null_rate of amount"),
+        ("UPDATE sales SET amount = amount * 100 WHERE channel = 'app'", "channel|app", " of amount"),
+        (
+            "UPDATE sales SET channel = 'kiosk' WHERE uniform(receipt) < 0.2",
+            "channel|kiosk",
+            "rows with channel = kiosk",
+        ),
+        ("UPDATE sales SET channel = 'web' WHERE channel = 'app'", "channel|app", "rows with channel = app"),
+    ] {
+        db.run(&format!(
+            "BEGIN; {fault} AND {LAST_DAY};
+             SELECT zscore_watch('sales', 'at', columns => '{{channel,amount}}'); {RUNS}"
+        ));
+        assert_eq!(db.text(FIRST_CAUSE), cause, "{fault}");
+        let plot = db.text("SELECT zscore_plot_incident(max(id)) FROM zscore_incidents");
+        assert!(plot.contains(plotted) && plot.contains("57 rows, 1 outlier"), "{fault}\n{plot}");
+        db.run("ROLLBACK");
+    }
+}
+
+#[test]
+fn a_watch_with_no_time_column_is_plotted_by_its_runs() {
+    let mut db = with_sales();
+    db.run(
+        "DELETE FROM sales WHERE at >= day(1); SELECT zscore_watch('sales', columns => '{amount}');
+         SELECT zscore_run_checks(as_of => day(n)) FROM generate_series(1, 40) n;
+         DELETE FROM sales WHERE channel = 'web'; SELECT zscore_run_checks(as_of => day(41))",
+    );
+    let plot = db.text("SELECT zscore_plot_incident(1)");
+    assert!(plot.contains("41 rows, 1 outlier"), "{plot}");
+    db.run("ALTER TABLE sales DROP amount; SELECT zscore_run_checks(as_of => day(42))");
+    let output = db.psql("UTF8", b"SELECT zscore_explain(id) FROM zscore_incidents");
+    let notices = String::from_utf8_lossy(&output.stderr);
+    assert!(notices.contains("no time column") && notices.contains("table's columns"), "{notices}");
+    db.assert_error("SELECT zscore_plot_incident(id) FROM zscore_incidents WHERE metric = 'columns'", "55000", &[]);
+}
