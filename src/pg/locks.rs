@@ -20,8 +20,8 @@ pub fn released_after<T>(work: impl FnOnce() -> T, may_have_written: impl FnOnce
     }
 }
 
-/// Runs `work` so that its locks last until the transaction ends, as a writer's must.
-pub(super) fn kept<T>(work: impl FnOnce() -> T) -> T {
+/// Runs `work` so that its locks and files last until the transaction ends, as a writer's must.
+pub fn kept<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: a function is called within a transaction.
     unsafe { under(pg_sys::CurTransactionResourceOwner, work) }
 }

@@ -101,7 +101,7 @@ impl Source {
     }
 
     /// Passes each row of a query on the source to `visit`, until that returns false.
-    pub fn read_while(&self, sql: &str, parameters: &Parameters, visit: impl FnMut(Row) -> bool) {
+    pub fn read_while(&self, sql: &str, parameters: &Parameters, mut visit: impl FnMut(Row) -> bool) {
         // The lock does not keep a schema from being renamed.
         let check_name = || {
             if catalog::lock_relation(&self.quoted) != self.id {
@@ -109,9 +109,13 @@ impl Source {
                 Report::new(Code::ERRCODE_T_R_SERIALIZATION_FAILURE, message).hint("Try again.").raise();
             }
         };
-        let select = || parameters.select(sql, check_name, visit);
+        if !trust::is_in_check() {
+            return parameters.select(sql, check_name, visit);
+        }
+        // What the visitor opens, such as a temporary file, must outlast the query.
+        let select = || parameters.select(sql, check_name, |row| locks::kept(|| visit(row)));
         // One transaction can read many checks' sources, whose partitions together would fill the lock table.
-        if trust::is_in_check() { locks::released_after(select, trust::has_called_volatile_function) } else { select() }
+        locks::released_after(select, trust::has_called_volatile_function);
     }
 
     pub fn read(&self, sql: &str, parameters: &Parameters, visit: impl FnMut(Row)) {

@@ -3,6 +3,8 @@
 use crate::detectors::daily_settings;
 use crate::monitor::detect::{Categories, CategoryListener, Feedback, Tally, Verdict};
 
+const NOTHING: [Vec<usize>; 2] = [Vec::new(), Vec::new()];
+
 /// Keeps the flagged days. An incident covers those that `recorded` gives feedback for.
 struct Flags {
     recorded: fn(usize) -> Feedback,
@@ -62,20 +64,20 @@ fn a_large_value_is_missed_at_once_and_a_small_one_in_a_few_days() {
 #[test]
 fn days_off_are_no_absence_and_do_not_hide_one() {
     let weekdays = |end| beside_large(move |day| if day % 7 < 5 && day < end { 100 } else { 0 });
-    assert_eq!(flagged(unanswered, weekdays(100)), [vec![], vec![]]);
+    assert_eq!(flagged(unanswered, weekdays(100)), NOTHING);
     assert_eq!(flagged(unanswered, weekdays(61)), [vec![], days(63..100)]);
 }
 
 #[test]
 fn an_irregular_value_is_not_missed() {
     let bursts = beside_large(|day| if day % 20 < 6 && day < 70 { 100 } else { 0 });
-    assert_eq!(flagged(unanswered, bursts), [vec![], vec![]]);
+    assert_eq!(flagged(unanswered, bursts), NOTHING);
 }
 
 #[test]
 fn a_bucket_without_values_says_nothing() {
     let usual = beside_large(|_| 100);
-    assert_eq!(flagged(unanswered, |day| if day >= 60 { Vec::new() } else { usual(day) }), [vec![], vec![]]);
+    assert_eq!(flagged(unanswered, |day| if day >= 60 { Vec::new() } else { usual(day) }), NOTHING);
 }
 
 #[test]
@@ -83,12 +85,12 @@ fn a_change_is_flagged_until_it_is_accepted_or_for_two_weeks_if_it_was_never_rec
     let renamed = |day| vec![("large".into(), 500), (if day < 60 { "old" } else { "new" }.into(), 100)];
     assert_eq!(flagged(unanswered, renamed), [days(60..100), days(60..100)]);
     assert_eq!(flagged(|_| Feedback::None, renamed), [days(60..74), days(60..74)]);
-    assert_eq!(flagged(|_| Feedback::Accept, renamed), [vec![], vec![]]);
+    assert_eq!(flagged(|_| Feedback::Accept, renamed), NOTHING);
 }
 
 #[test]
 fn a_label_that_has_changed_before_may_change_again() {
-    assert_eq!(flagged(unanswered, |day| vec![(format!("batch {}", (day + 15) / 30), 500)]), [vec![], vec![]]);
+    assert_eq!(flagged(unanswered, |day| vec![(format!("batch {}", (day + 15) / 30), 500)]), NOTHING);
 }
 
 #[test]

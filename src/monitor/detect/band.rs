@@ -1,6 +1,6 @@
 //! A z-score that may be taken on a transformed scale, and differ above and below the center.
 
-use super::{Expectation, Settings, Verdict};
+use super::{Expectation, Settings};
 
 /// A computed metric can be off by this share of its size through rounding alone.
 pub const ROUNDING_NOISE: f64 = 1e-9;
@@ -88,11 +88,6 @@ impl Band {
     /// The band that reaches the threshold at the given low and high end.
     pub fn between(expected: f64, ends: [f64; 2], settings: &Settings) -> Self {
         Self::linear(expected, ends.map(|end| (end - expected).abs() / settings.threshold.limit))
-    }
-
-    /// `reasons` are for a low and for a high outlier.
-    pub fn verdict(&self, value: f64, settings: &Settings, reasons: [&'static str; 2]) -> Verdict {
-        Verdict::judged(Some(self.expectation(settings)), self.score(value, settings), settings.threshold, reasons)
     }
 
     /// The band in which `value` lies `spreads` from `expected`, for evidence that is more than the value alone.

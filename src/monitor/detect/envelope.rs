@@ -88,7 +88,7 @@ impl Envelope {
         if !value.is_finite() {
             return Verdict::without_baseline(Some(value), settings.threshold);
         }
-        Band::between(self.expected, self.ends(sample), settings).verdict(value, settings, REASONS)
+        Verdict::in_band(Band::between(self.expected, self.ends(sample), settings), value, settings, REASONS)
     }
 
     fn ends(&self, sample: u64) -> [f64; 2] {

@@ -77,7 +77,12 @@ impl Growth {
         let expected = (last_size + self.mean_change * intervals).max(0.0);
         if size == last_size && self.least_change >= STEADY_GAIN && intervals >= FULL_INTERVAL {
             let low = last_size + self.least_change / 2.0;
-            return Band::between(expected, [low, 2.0 * expected - low], settings).verdict(size, settings, STALLED);
+            return Verdict::in_band(
+                Band::between(expected, [low, 2.0 * expected - low], settings),
+                size,
+                settings,
+                STALLED,
+            );
         }
         let reach = LARGEST_CHANGE_RATIO * intervals.max(1.0);
         let margin = (LEAST_SHARE * last_size).max(LEAST_ROWS);
@@ -85,7 +90,7 @@ impl Growth {
         let floor = if last_size >= LEAST_ROWS && last_size + self.least_change > 0.0 { 1.0 } else { -1.0 };
         let low = (last_size + reach * self.least_change.min(0.0) - margin).max(floor);
         let high = last_size + reach * self.greatest_change.max(0.0) + margin;
-        Band::between(expected.max(low + 1.0), [low, high], settings).verdict(size, settings, REASONS)
+        Verdict::in_band(Band::between(expected.max(low + 1.0), [low, high], settings), size, settings, REASONS)
     }
 
     fn learn(&mut self, interval: f64, change: f64) {

@@ -27,6 +27,7 @@ pub use points::PointDetector;
 pub use season::{EPOCH_DAY, FIRST_MONDAY, Season};
 
 use crate::stats::Threshold;
+use band::Band;
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -105,6 +106,10 @@ impl Verdict {
             reason,
             is_inconclusive: false,
         }
+    }
+
+    fn in_band(band: Band, value: f64, settings: &Settings, reasons: [&'static str; 2]) -> Self {
+        Self::judged(Some(band.expectation(settings)), band.score(value, settings), settings.threshold, reasons)
     }
 
     /// For a value that no baseline can judge or learn from.
