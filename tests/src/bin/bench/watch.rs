@@ -48,8 +48,9 @@ pub fn run(bench: &mut Bench) {
 /// A failed check is no error, and would be timed as a fast run. So it is made one.
 fn run_checks(names: &str, as_of: &str) -> String {
     format!(
-        "DO $$ BEGIN
-             ASSERT (SELECT bool_and(status <> 'error') FROM zscore_run_checks({names}, {as_of})), 'a check failed';
+        "DO $$ DECLARE failure text; BEGIN
+             SELECT min(message) INTO failure FROM zscore_run_checks({names}, {as_of}) WHERE status = 'error';
+             ASSERT failure IS NULL, failure;
          END $$"
     )
 }
