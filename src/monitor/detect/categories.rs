@@ -190,6 +190,7 @@ impl<'a> Categories<'a> {
                 surprise += attendance.surprise(tally);
                 is_missing = is_missing
                     || (surprise > MISSING_SURPRISE
+                        && last_seen + 1 >= self.settings.min_rows
                         && attendance.is_regular(&self.settings)
                         && attendance.is_unusually_long(&absences)
                         && !self.has_turnover(attendance.share(), last_seen));
