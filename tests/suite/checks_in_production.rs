@@ -57,9 +57,10 @@ fn psql_exits_non_zero_and_names_the_incident() {
     let failed = job(&db, 101);
     let message = String::from_utf8(failed.stderr).unwrap();
     assert_eq!(failed.status.code(), Some(1));
-    let range = db.text("SELECT floor(low) FROM zscore_incidents");
-    let expected =
-        format!("check \"volume\" for {{\"country\": \"DE\"}} was 0 at 2024-04-10 00:00:00+00, expected {range}");
+    let range = db.text("SELECT ceil(low) FROM zscore_incidents");
+    let expected = format!(
+        "check \"volume\": count for {{\"country\": \"DE\"}} was 0 at 2024-04-10 00:00:00+00, expected {range}"
+    );
     assert!(message.contains(&expected) && message.contains("(incident 1)"), "{message}");
 }
 

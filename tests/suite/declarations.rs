@@ -32,7 +32,7 @@ impl Declaration {
     fn all(db: &mut Db) -> Vec<Self> {
         let functions = db.rows(
             "SELECT DISTINCT ON (prosrc) oid, prosrc, prokind = 'w', CASE WHEN proretset THEN 'SETOF ' ELSE '' END || prorettype::regtype
-             FROM pg_proc WHERE probin ~ 'zscore' AND 'internal'::regtype <> ALL (proargtypes) ORDER BY prosrc, oid",
+             FROM pg_proc WHERE probin ~ 'zscore' AND prokind <> 'p' AND 'internal'::regtype <> ALL (proargtypes) ORDER BY prosrc, oid",
         );
         assert!(functions.len() > 20);
         functions.iter().map(|function| Self::read(db, function)).collect()
@@ -80,6 +80,10 @@ impl Declaration {
 fn example(name: &str, sql_type: &str) -> &'static str {
     match (name, sql_type) {
         (_, "anycompatiblearray") => "ARRAY[1, 2, 4]",
+        ("x", "double precision[]") => "'{1,2}'",
+        ("min_rows" | "threshold", _) => "'3'",
+        ("schema", _) => "'public'",
+        ("fit", _) => "(SELECT zscore_joint_agg(ARRAY[n, n % 7]::float8[]) FROM generate_series(1, 50) n)",
         (_, "bytea") => "zscore_agg_step(NULL, 1)",
         (_, "zscore_baseline") => "'(zscore,5,1,1)'",
         ("x" | "mean" | "stddev" | "score" | "incident_id", _) => "'1'",
@@ -147,7 +151,8 @@ fn a_declaration_without_its_arguments_is_refused() {
     let mut db = with_something_to_call_on();
     // A function whose arguments all have defaults can do without them.
     let needs_one = |declaration: &Declaration| {
-        !["zscore_init", "zscore_run_checks", "zscore_assert_checks"].contains(&declaration.symbol.as_str())
+        !["zscore_init", "zscore_run_checks", "zscore_assert_checks", "zscore_status"]
+            .contains(&declaration.symbol.as_str())
     };
     let declarations = Declaration::all(&mut db).into_iter().filter(needs_one);
     let statements = declarations.map(|declaration| Declaration { arguments: Vec::new(), ..declaration }.sql());
@@ -192,7 +197,7 @@ fn a_number_is_never_taken_for_an_internal_pointer() {
         "SELECT format('CREATE FUNCTION redeclared(%s) RETURNS %s LANGUAGE c AS %L, %L; SELECT redeclared(%s)',
                        regexp_replace(oidvectortypes(proargtypes), 'internal|anyelement', 'bigint', 'g'),
                        replace(prorettype::regtype::text, 'internal', 'bigint'), probin, prosrc,
-                       (SELECT string_agg(CASE type WHEN 'zscore_baseline'::regtype THEN 'NULL' ELSE '''8''' END, ', ')
+                       (SELECT string_agg(CASE WHEN type IN ('zscore_baseline'::regtype, 'float8[]'::regtype) THEN 'NULL' ELSE '''8''' END, ', ')
                         FROM unnest(proargtypes) type))
          FROM pg_proc WHERE probin ~ 'zscore' AND 'internal'::regtype = ANY (proargtypes)",
     );

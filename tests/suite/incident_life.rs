@@ -210,3 +210,11 @@ fn a_check_takes_limits_and_holidays() {
     db.run(&night(100));
     assert_eq!(db.text(&night(101)), "ok|1|0\nalert|1|0\nalert|1|1\nok|1|0");
 }
+
+#[test]
+fn points_that_spill_to_disk_are_stored_whole() {
+    let mut db = with_groups("1");
+    assert_eq!(db.text(&format!("SET work_mem = '64kB'; {}", night(200))), "ok|100|0");
+    let stored = "SELECT count(*), sum(n) = (SELECT count(*) FROM orders WHERE at < day(200)) FROM zscore_points";
+    assert_eq!(db.text(stored), "14000|t");
+}

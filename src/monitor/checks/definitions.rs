@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::keys::Keys;
 use super::options::{self, SavedOption};
+use super::status;
 use super::subject::{Measurement, SeriesId, Subject};
 use super::table::{self, TableWatch};
 use super::tables::Tables;
@@ -54,7 +55,7 @@ pub fn save(tables: &Tables, name: &str, source: &Source, options: Vec<SavedOpti
         Report::new(Code::ERRCODE_WRONG_OBJECT_TYPE, message).raise();
     }
     options::save(tables, name, options);
-    tables.execute(CLOSE_SUPERSEDED, &parameters![name]);
+    status::announcing_change(tables, name, || tables.execute(CLOSE_SUPERSEDED, &parameters![name]));
 }
 
 /// `zscore_drop_check(name)`

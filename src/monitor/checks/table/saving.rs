@@ -7,6 +7,7 @@ use crate::monitor::checks::definitions::{self, Check, checked_name};
 use crate::monitor::checks::options::OnChange::{CarryOn, StartAfresh};
 use crate::monitor::checks::options::{self, option};
 use crate::monitor::checks::tables::Tables;
+use crate::monitor::watch::holidays;
 use crate::monitor::watch::time_column;
 use crate::pg::arguments::Arguments;
 use crate::pg::call::Call;
@@ -87,6 +88,8 @@ pub fn save_watch(
         option("delay", CarryOn, arguments.field("delay")),
         option("holidays", CarryOn, arguments.field("holidays")),
     ];
+    // A mistake in them must be named as one in an argument, not in the table that they are saved to.
+    holidays(arguments);
     saved.extend(options::unset_for_watch());
     definitions::save(tables, name, &source, saved);
 
