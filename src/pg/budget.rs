@@ -35,6 +35,34 @@ impl ScanBudget {
     }
 }
 
+/// For the plan node, when it takes one partition at a time.
+pub struct PartitionBudget {
+    /// The rows that are sorted at once. Their index takes about as much again.
+    pub bucket: usize,
+    /// For all the buckets that wait.
+    pub buffers: usize,
+    pub spool: usize,
+    /// For the values and sort keys of one partition.
+    pub values: usize,
+    pub fit: FitBudget,
+}
+
+impl PartitionBudget {
+    /// A larger bucket would fall out of the processor's cache, and take long to sort with no way to cancel.
+    const MOST_BUCKET_BYTES: usize = 16 << 20;
+
+    pub fn get() -> Self {
+        let sixteenth = work_mem() / 16;
+        Self {
+            bucket: (4 * sixteenth).min(Self::MOST_BUCKET_BYTES),
+            buffers: 4 * sixteenth,
+            spool: sixteenth,
+            values: sixteenth,
+            fit: FitBudget { values: sixteenth, selection: sixteenth },
+        }
+    }
+}
+
 /// For a sort, which runs once the groups have been given up.
 pub fn for_sort() -> usize {
     work_mem()

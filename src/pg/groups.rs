@@ -90,10 +90,16 @@ impl<'m> Groups<'m> {
     /// The group of a row. It may leave garbage in the current memory context.
     #[inline(always)]
     pub fn find(&self, row: &ScanRow) -> Option<u32> {
+        self.find_hashed(self.hash(row), row)
+    }
+
+    /// The same for a row whose [`hash`](Self::hash) is known.
+    #[inline(always)]
+    pub fn find_hashed(&self, hash: u32, row: &ScanRow) -> Option<u32> {
+        row.assert_type(self.key_row.row_type());
         if self.keys.is_empty() {
             return (!self.table.is_empty()).then_some(0);
         }
-        let hash = self.hash(row);
         let found = self.table.find(spread(hash), |&(other, group)| {
             let stored = &self.values[group as usize * self.keys.len()..];
             other == hash
@@ -133,9 +139,9 @@ impl<'m> Groups<'m> {
         &self.key_row
     }
 
-    /// Every use of a row starts here, so this is where its type is checked.
+    /// It is the same in every process. It may leave garbage in the current memory context.
     #[inline(always)]
-    fn hash(&self, row: &ScanRow) -> u32 {
+    pub fn hash(&self, row: &ScanRow) -> u32 {
         row.assert_type(self.key_row.row_type());
         let mut hasher = FixedState::default().build_hasher();
         for key in &self.keys {

@@ -103,6 +103,7 @@ pub enum ExprKind<'p> {
     /// A `Var`, with its attribute number.
     Column(i16),
     Constant(Field<'p>),
+    /// Of a function or an operator.
     Call {
         function: Oid,
         arguments: Vec<Expr<'p>>,
@@ -160,6 +161,10 @@ impl<'p> Expr<'p> {
                 NodeTag::T_FuncExpr => {
                     let call = &*self.0.cast::<pg_sys::FuncExpr>();
                     ExprKind::Call { function: call.funcid, arguments: Self::from_list(call.args) }
+                }
+                NodeTag::T_OpExpr => {
+                    let call = &*self.0.cast::<pg_sys::OpExpr>();
+                    ExprKind::Call { function: pg_sys::get_opcode(call.opno), arguments: Self::from_list(call.args) }
                 }
                 NodeTag::T_WindowFunc => {
                     let call = &*self.0.cast::<pg_sys::WindowFunc>();

@@ -78,7 +78,7 @@ impl<Message: NoUninit + Zeroable> Participant<'_, Message> {
     /// Every participant posts a message. The elected one runs `decide` on the others' messages, and all get its reply.
     pub fn exchange(&mut self, own: Message, decide: impl FnOnce(Vec<Message>) -> Message) -> Message {
         let shared = self.0.0;
-        // SAFETY: participants wait at the barrier only here, twice each time. So messages are written before the first
+        // SAFETY: participants wait at the barrier only here and in `broadcast`, twice each time. So messages are written before the first
         // wait and read between the two, and the reply is written between them, by one process, and read after both.
         unsafe {
             let messages = shared.add(1).cast::<Message>();
@@ -91,6 +91,26 @@ impl<Message: NoUninit + Zeroable> Participant<'_, Message> {
             }
             self.arrive_and_wait();
             (*shared).reply
+        }
+    }
+
+    /// Every participant posts a message, and gets the others' in an order that all agree on, with its own rank in that.
+    /// `is_posted` must be false of all zeros, and true of any message.
+    pub fn broadcast(&mut self, own: Message, is_posted: impl Fn(&Message) -> bool) -> (usize, Vec<Message>) {
+        let shared = self.0.0;
+        // SAFETY: as in `exchange`, messages are written before the first wait and read between the two.
+        unsafe {
+            let messages = shared.add(1).cast::<Message>();
+            let processes = (*shared).processes;
+            assert!(own_index() < processes);
+            messages.add(own_index()).write(own);
+            self.arrive_and_wait();
+            let posted =
+                |range: std::ops::Range<usize>| range.map(|index| messages.add(index).read()).filter(&is_posted);
+            let rank = posted(0..own_index()).count();
+            let others = posted(0..own_index()).chain(posted(own_index() + 1..processes)).collect();
+            self.arrive_and_wait();
+            (rank, others)
         }
     }
 

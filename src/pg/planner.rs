@@ -6,6 +6,7 @@ use std::ptr::null_mut;
 use pgrx::pg_sys::{self, Datum, List, Node, NodeTag, Oid, PlannerInfo};
 
 use super::call::{Argument, Call, Returned};
+use super::frame::ConstantFrame;
 use super::nodes::{self, Expr, items};
 use super::window_api::FrameClause;
 
@@ -18,6 +19,8 @@ pub struct WindowDefinition<'p> {
     pub partition_by: Vec<SortKey<'p>>,
     pub order_by: Vec<SortKey<'p>>,
     pub frame: FrameClause,
+    /// `None` if an offset is not a plain constant.
+    pub constant_frame: Option<ConstantFrame>,
 }
 
 /// An item of PARTITION BY or ORDER BY, with its operators.
@@ -80,9 +83,12 @@ impl<'p> Planner<'p> {
         levels.map(|root| unsafe { &*root.parse })
     }
 
-    /// Whether this level or one around it changes a table.
-    pub fn writes(self) -> bool {
-        self.enclosing_queries().any(|query| query.commandType != pg_sys::CmdType::CMD_SELECT || query.hasModifyingCTE)
+    /// Whether this level or one around it may change rows that a table already has.
+    pub fn changes_rows(self) -> bool {
+        let only_adds = [pg_sys::CmdType::CMD_SELECT, pg_sys::CmdType::CMD_INSERT];
+        self.enclosing_queries().any(|query| {
+            !only_adds.contains(&query.commandType) || !query.onConflict.is_null() || query.hasModifyingCTE
+        })
     }
 
     /// Whether this level or one around it has FOR UPDATE or the like.
@@ -125,10 +131,12 @@ impl<'p> Planner<'p> {
         unsafe {
             let mut windows = items::<pg_sys::WindowClause>(self.query().windowClause).map(|window| &*window);
             let window = windows.find(|window| window.winref == winref)?;
+            let frame = FrameClause::new(window.frameOptions, !window.orderClause.is_null());
             Some(WindowDefinition {
                 partition_by: self.sort_keys(window.partitionClause),
                 order_by: self.sort_keys(window.orderClause),
-                frame: FrameClause::new(window.frameOptions, !window.orderClause.is_null()),
+                frame,
+                constant_frame: ConstantFrame::of(window, frame),
             })
         }
     }

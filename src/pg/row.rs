@@ -33,6 +33,7 @@ pub struct Key {
     pub equality: u32,
     pub ordering: u32,
     pub collation: u32,
+    pub nulls_first: bool,
 }
 
 /// Only what produces rows owns one, and lends it for as long as its values last.

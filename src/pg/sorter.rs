@@ -36,7 +36,7 @@ impl<'m> Sorter<'m> {
         let mut numbers: Vec<i16> = keys.iter().map(|key| key.column as i16 + 1).collect();
         let mut orderings: Vec<Oid> = keys.iter().map(|key| key.ordering.into()).collect();
         let mut collations: Vec<Oid> = keys.iter().map(|key| key.collation.into()).collect();
-        let mut nulls_first = vec![false; keys.len()];
+        let mut nulls_first = keys.iter().map(|key| key.nulls_first).collect::<Vec<_>>();
         // SAFETY: each array has an entry for every key, and is copied. The memory lasts for `'m`.
         memory.enter(|| unsafe {
             // The scan tuple's further columns would only be NULLs to sort.

@@ -2,13 +2,13 @@
 
 #![forbid(unsafe_code)]
 
-use super::layout::OutlierTest;
-use super::run::Run;
+use super::execution::Execution;
+use super::layout::{Grouping, OutlierTest};
 use super::setup::Setup;
 use crate::pg::executor::Explain;
 use crate::pg::text;
 
-pub fn describe(setup: &Setup, run: Option<&Run>, output: &mut Explain) {
+pub fn describe(setup: &Setup, run: Option<&Execution>, output: &mut Explain) {
     let layout = setup.layout;
     let scores: Vec<_> =
         (0..layout.scores.len()).map(|index| output.scan_column(layout.columns.len() + index)).collect();
@@ -16,12 +16,17 @@ pub fn describe(setup: &Setup, run: Option<&Run>, output: &mut Explain) {
     if !layout.keys.is_empty() {
         let keys: Vec<_> = layout.keys.iter().map(|key| output.scan_column(key.column)).collect();
         output.list(c"Partition Key", &keys);
-        let grouping = match run {
-            _ if layout.is_presorted => "presorted",
-            Some(run) if run.has_overflowed => "sorted, too many to hash",
-            _ => "hashed",
+        let grouping = match layout.grouping {
+            Grouping::Presorted => "presorted",
+            Grouping::Partitioned => "partitioned",
+            Grouping::Hashed if run.is_some_and(Execution::has_overflowed) => "sorted, too many to hash",
+            Grouping::Hashed => "hashed",
         };
         output.text(c"Grouping", grouping);
+    }
+    if let Some(order) = layout.order {
+        let key = output.scan_column(order.column);
+        output.list(c"Order Key", &[key]);
     }
     output.text(c"Scores From", if setup.scans_twice() { "second scan" } else { "spooled rows" });
     if !layout.early_qual.is_empty() {
@@ -30,7 +35,7 @@ pub fn describe(setup: &Setup, run: Option<&Run>, output: &mut Explain) {
         });
         output.text(c"Early Filter", &tests.collect::<Vec<_>>().join(" OR "));
     }
-    if let Some(run) = run.filter(|run| run.groups > 0) {
-        output.integer(c"Groups", run.groups as i64);
+    if let Some(groups) = run.map(Execution::groups).filter(|&groups| groups > 0) {
+        output.integer(c"Groups", groups as i64);
     }
 }

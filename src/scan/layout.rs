@@ -4,6 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::pg::frame::ConstantFrame;
 use crate::pg::row::Key;
 use crate::stats::{Method, Threshold};
 
@@ -14,10 +15,36 @@ pub struct Layout {
     pub columns: Vec<usize>,
     pub keys: Vec<Key>,
     pub scores: Vec<Score>,
-    /// Whether the child delivers its rows group by group.
-    pub is_presorted: bool,
+    /// The ORDER BY of the windows with moving frames.
+    pub order: Option<Key>,
+    pub grouping: Grouping,
     /// Unless this is empty, an outer query wants only the rows that pass one of these.
     pub early_qual: Vec<OutlierTest>,
+}
+
+impl Layout {
+    /// Whether a row with these scores passes the early qual.
+    #[inline(always)]
+    pub fn wants(&self, scores: &[Option<f64>]) -> bool {
+        let passes = |test: &OutlierTest| scores[test.score].is_some_and(|z| test.threshold.flags(z));
+        self.early_qual.is_empty() || self.early_qual.iter().any(passes)
+    }
+
+    pub fn has_moving_frames(&self) -> bool {
+        self.scores.iter().any(|score| score.frame.is_some())
+    }
+}
+
+/// How the node brings the rows of a group together.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub enum Grouping {
+    /// It holds all the groups at once.
+    #[default]
+    Hashed,
+    /// The child delivers its rows group by group.
+    Presorted,
+    /// It divides the rows into buckets, and sorts each.
+    Partitioned,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -25,6 +52,8 @@ pub struct Score {
     pub column: usize,
     pub method: Method,
     pub function: u32,
+    /// `None` is the whole partition.
+    pub frame: Option<ConstantFrame>,
     /// The index in `custom_exprs` of its first option.
     pub options: usize,
 }

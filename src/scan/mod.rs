@@ -1,14 +1,16 @@
-//! A plan node for whole-partition scores, in place of PostgreSQL's sort and window node.
+//! A plan node for scores, in place of PostgreSQL's sort and window node.
 //!
-//! It hashes the partition key, fits every group's baselines in one pass, and scores in a second. Sorted rows
-//! it takes a group at a time.
+//! `run` hashes the partition key, fits every group's baselines in one pass, and scores in a second. Sorted rows
+//! it takes a group at a time. `partitioned` serves moving frames, and any number of groups.
 //!
 //! `plan` and `node` hold PostgreSQL's callbacks. The rest is safe Rust.
 
 mod batch;
+mod execution;
 mod explain;
 mod layout;
 mod node;
+mod partitioned;
 mod paths;
 mod plan;
 mod quals;

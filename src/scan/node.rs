@@ -5,8 +5,9 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, CustomScan, CustomScanState, EState, NodeTag, ParallelContext, TupleTableSlot};
 
+use super::execution::Execution;
 use super::layout::Layout;
-use super::run::{Run, SpoolMessage};
+use super::run::SpoolMessage;
 use super::setup::Setup;
 use super::{NAME, explain};
 use crate::pg::catalog;
@@ -52,7 +53,7 @@ struct ExtendedScanState {
 struct NodeState<'m> {
     setup: Setup<'m>,
     projection: Projection<'m>,
-    run: Option<Run<'m>>,
+    run: Option<Execution<'m>>,
     /// Holds the run, and is reset only once that has ended.
     run_memory: OwnedMemory<'m>,
     shared: Option<ParallelState<SpoolMessage>>,
@@ -138,12 +139,12 @@ unsafe extern "C-unwind" fn next_row(node: *mut CustomScanState) -> *mut TupleTa
 
 #[inline(never)]
 fn start<'a, 'm>(
-    run: &'a mut Option<Run<'m>>,
+    run: &'a mut Option<Execution<'m>>,
     memory: Memory<'m>,
     setup: &mut Setup<'m>,
     shared: Option<&mut ParallelState<SpoolMessage>>,
-) -> &'a mut Run<'m> {
-    let run = run.insert(Run::new(memory, setup, shared.is_some()));
+) -> &'a mut Execution<'m> {
+    let run = run.insert(Execution::new(memory, setup, shared.is_some()));
     run.start(setup, shared);
     run
 }

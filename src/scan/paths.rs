@@ -4,6 +4,7 @@
 
 use pgrx::pg_sys::BLCKSZ;
 
+use super::layout::Grouping;
 use super::query::Scores;
 use super::{batch, plan};
 use crate::pg::nodes::Expr;
@@ -15,6 +16,10 @@ use crate::pg::settings;
 /// The share of `cpu_tuple_cost` for returning a row. The window node is charged all of it, but forms and stores a
 /// tuple, where this node only points at values.
 const ROW_COST_SHARE: f64 = 0.25;
+/// What it costs to put a row in its bucket and sort it there, in `cpu_operator_cost`.
+const SORT_OPERATORS: f64 = 4.0;
+/// Fewer rows sort in less time than it takes to set the buckets up.
+const LEAST_PARTITIONED_ROWS: f64 = 500.0;
 
 pub fn window_paths<'p>(stage: &WindowStage<'p>) -> NewPaths<'p> {
     PathBuilder::new(stage).map(|builder| builder.paths()).unwrap_or_default()
@@ -48,10 +53,18 @@ impl<'a, 'p> PathBuilder<'a, 'p> {
         let mut paths = NewPaths::default();
         let mut windows = stage.output.paths();
         windows.retain(|path| matches!(path.kind(), PathKind::Window(_)));
-        if stage.planner.sorts_for_windows() {
+        let has_moving_frames = self.scores.layout.has_moving_frames();
+        if stage.planner.sorts_for_windows() && !has_moving_frames {
             paths.complete.extend(windows.iter().map(|&window| self.presorted(window)));
         }
-        if !self.groups_fit() {
+        let partial_input = stage.input.partial_paths().first().copied().filter(|_| allows_workers);
+        if has_moving_frames || !self.groups_fit() {
+            if self.cheapest_input.rows() >= LEAST_PARTITIONED_ROWS {
+                paths.complete.push(self.partitioned(self.cheapest_input, false));
+                if let Some(input) = partial_input.filter(|_| self.groups >= 2.0) {
+                    self.add_parallel(&mut paths, || self.partitioned(input, true));
+                }
+            }
             return paths;
         }
 
@@ -61,13 +74,36 @@ impl<'a, 'p> PathBuilder<'a, 'p> {
             // Before PostgreSQL 17, the window node is not charged for reading a whole partition before its first row.
             windows.iter().for_each(|window| window.raise_startup_cost(startup_cost));
         }
-        if allows_workers && let Some(&input) = stage.input.partial_paths().first() {
-            let partial = || self.hashed(input, true).0;
-            paths.complete.push(stage.gather(partial(), self.cheapest_input.rows()));
-            // This lets a filter or aggregate in an outer query run in the workers too.
-            paths.partial.push(partial());
+        if let Some(input) = partial_input {
+            self.add_parallel(&mut paths, || self.hashed(input, true).0);
         }
         paths
+    }
+
+    fn add_parallel(&self, paths: &mut NewPaths<'p>, partial: impl Fn() -> NewPath<'p>) {
+        paths.complete.push(self.stage.gather(partial(), self.cheapest_input.rows()));
+        // This lets a filter or aggregate in an outer query run in the workers too.
+        paths.partial.push(partial());
+    }
+
+    /// Reads `input` in any order, and sorts it a bucket at a time.
+    fn partitioned(&self, input: Path<'p>, is_parallel: bool) -> NewPath<'p> {
+        let child = input.projected(&self.scores.columns);
+        let mut scores = self.scores.clone();
+        scores.layout.grouping = Grouping::Partitioned;
+        let costed = self.costed(child, 1.0);
+        let sorting = if scores.layout.keys.is_empty() {
+            0.0
+        } else {
+            child.rows() * SORT_OPERATORS * CostSettings::current().cpu_operator_cost
+        };
+        let properties = PathProperties {
+            startup_cost: costed.startup_cost + sorting,
+            total_cost: costed.total_cost + sorting,
+            is_parallel_aware: is_parallel,
+            keeps_order: false,
+        };
+        plan::new_path(self.stage, &scores, child, None, &properties)
     }
 
     fn groups_fit(&self) -> bool {
@@ -97,7 +133,7 @@ impl<'a, 'p> PathBuilder<'a, 'p> {
             child = input;
         }
         let mut scores = self.scores.clone();
-        scores.layout.is_presorted = true;
+        scores.layout.grouping = Grouping::Presorted;
         // A sort cannot project, so its columns are used where they stand if they are all there.
         let outputs = child.outputs();
         let place = |column| outputs.iter().position(|output| output == column);

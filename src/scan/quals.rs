@@ -4,6 +4,8 @@
 
 #![forbid(unsafe_code)]
 
+use pgrx::pg_sys::{F_ABS_FLOAT8, F_FLOAT8ABS, F_FLOAT8GE, F_FLOAT8GT, F_FLOAT8LE, F_FLOAT8LT};
+
 use super::layout::OutlierTest;
 use super::plan::NodePath;
 use super::volatility::may_be_volatile;
@@ -12,6 +14,7 @@ use crate::pg::nodes::{Expr, ExprKind};
 use crate::pg::paths::{Path, PathKind, Relation};
 use crate::pg::types::Text;
 use crate::pg::{call, options};
+use crate::stats::{Direction, Threshold};
 
 /// Changes paths in place, which is safe because those of a subquery serve only its own relation.
 pub fn push_down(relation: Relation) {
@@ -46,13 +49,43 @@ fn node_in_subquery(scan: Path<'_>) -> Option<NodePath<'_>> {
     NodePath::of(path)
 }
 
-/// The parts of a qual that is an [`outlier_test`], or an OR of them.
+/// The parts of a qual that is an [`outlier_test`], a [`comparison`], or an OR of them.
 fn outlier_tests(qual: Expr, score_of: &impl Fn(i16) -> Option<usize>) -> Option<Vec<OutlierTest>> {
     let alternatives = match qual.kind() {
         ExprKind::Or(alternatives) => alternatives,
         _ => vec![qual],
     };
-    alternatives.into_iter().map(|alternative| outlier_test(alternative, score_of)).collect()
+    alternatives.into_iter().map(|test| outlier_test(test, score_of).or_else(|| comparison(test, score_of))).collect()
+}
+
+/// Recognises a score, or its `abs`, compared with a constant. The test that results also passes NaN.
+fn comparison(test: Expr, score_of: &impl Fn(i16) -> Option<usize>) -> Option<OutlierTest> {
+    let ExprKind::Call { function, arguments } = test.kind() else { return None };
+    let (is_above, or_equal) = match function.into() {
+        F_FLOAT8GT => (true, false),
+        F_FLOAT8GE => (true, true),
+        F_FLOAT8LT => (false, false),
+        F_FLOAT8LE => (false, true),
+        _ => return None,
+    };
+    let (operand, bound, is_above) = match (arguments.first()?.kind(), arguments.get(1)?.kind()) {
+        (operand, ExprKind::Constant(bound)) => (operand, bound, is_above),
+        (ExprKind::Constant(bound), operand) => (operand, bound, !is_above),
+        _ => return None,
+    };
+    let (operand, direction) = match operand {
+        ExprKind::Call { function, arguments }
+            if is_above && [F_ABS_FLOAT8, F_FLOAT8ABS].contains(&function.into()) =>
+        {
+            (arguments.first()?.kind(), Direction::Both)
+        }
+        operand => (operand, if is_above { Direction::High } else { Direction::Low }),
+    };
+    let ExprKind::Column(column) = operand else { return None };
+    let bound = bound.get::<f64>(|| "a bound".into()).filter(|bound| bound.is_finite())?;
+    let limit = if is_above { bound } else { -bound };
+    let limit = if or_equal { limit.next_down() } else { limit };
+    Some(OutlierTest { score: score_of(column)?, threshold: Threshold { limit, direction } })
 }
 
 /// Recognises `is_outlier` of a score, with constant options.

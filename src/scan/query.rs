@@ -6,12 +6,12 @@ use pgrx::pg_sys::RECORDOID;
 
 use super::layout::{Layout, Score};
 use super::volatility::may_be_volatile;
-use crate::pg::call;
 use crate::pg::input::Input;
 use crate::pg::nodes::{Expr, ExprKind, WindowCall};
-use crate::pg::planner::{Planner, SortKey};
+use crate::pg::planner::{Planner, SortKey, WindowDefinition};
 use crate::pg::row::Key;
-use crate::stats::Method;
+use crate::pg::{call, order};
+use crate::stats::{Basis, Method};
 use crate::window;
 
 /// A [`Layout`], and the expressions behind it.
@@ -28,7 +28,7 @@ impl<'p> Scores<'p> {
     /// What it takes to compute `outputs` from `inputs`. `None` leaves the query to the window node.
     pub fn of(planner: Planner<'p>, inputs: &[Expr<'p>], outputs: &[Expr<'p>]) -> Option<Self> {
         // Updates and row locks recheck rows one at a time, which the node cannot take part in.
-        let may_recheck_rows = planner.writes() || planner.locks_rows();
+        let may_recheck_rows = planner.changes_rows() || planner.locks_rows();
         if may_recheck_rows || planner.has_set_returning_outputs() || planner.has_grouping_sets() {
             return None;
         }
@@ -39,17 +39,20 @@ impl<'p> Scores<'p> {
             for part in parts {
                 match part.kind() {
                     ExprKind::WindowCall(call) => {
-                        scores.add_score(part, &call)?;
-                        windows.push(call.window);
+                        let window = planner.window(call.window)?;
+                        scores.add_score(part, &call, &window)?;
+                        windows.push(window);
                     }
                     _ if inputs.contains(&part) => _ = scores.add_column(part),
                     _ => return None,
                 }
             }
         }
-        for key in shared_partition(planner, &windows)? {
-            scores.add_key(&key)?;
+        for key in shared(windows.iter().map(|window| &window.partition_by)).filter(|_| !windows.is_empty())? {
+            let key = key.is_hashable.then(|| scores.add_key(key))?;
+            scores.layout.keys.push(key);
         }
+        scores.add_order(&windows)?;
         // A volatile expression could tell the two nodes apart by the order in which it sees rows.
         let is_volatile = may_be_volatile(planner, outputs);
         (!is_volatile && scores.columns.iter().all(|&column| can_be_column(column))).then_some(scores)
@@ -68,21 +71,33 @@ impl<'p> Scores<'p> {
         })
     }
 
-    fn add_key(&mut self, key: &SortKey<'p>) -> Option<()> {
-        if !key.is_hashable {
+    /// The windows with moving frames must share their ORDER BY, which is at most one number, date or time.
+    fn add_order(&mut self, windows: &[WindowDefinition<'p>]) -> Option<()> {
+        let (whole, moving): (Vec<_>, Vec<_>) = windows.iter().partition(|window| window.frame.is_whole_partition());
+        let keys = shared(moving.iter().map(|window| &window.order_by))?;
+        // An order that nothing needs could still raise an error, which the window node would.
+        if whole.iter().any(|window| !window.order_by.is_empty() && window.order_by != keys) {
             return None;
         }
-        let column = self.add_column(key.expression);
-        self.layout.keys.push(Key {
-            column,
-            equality: key.equality.into(),
-            ordering: key.ordering.into(),
-            collation: key.expression.collation().into(),
-        });
+        self.layout.order = match keys {
+            [] => None,
+            [key] if order::is_descending(key.expression.type_id(), key.ordering).is_some() => Some(self.add_key(key)),
+            _ => return None,
+        };
         Some(())
     }
 
-    fn add_score(&mut self, expression: Expr<'p>, call: &WindowCall<'p>) -> Option<()> {
+    fn add_key(&mut self, key: &SortKey<'p>) -> Key {
+        Key {
+            column: self.add_column(key.expression),
+            equality: key.equality.into(),
+            ordering: key.ordering.into(),
+            collation: key.expression.collation().into(),
+            nulls_first: key.nulls_first,
+        }
+    }
+
+    fn add_score(&mut self, expression: Expr<'p>, call: &WindowCall<'p>, window: &WindowDefinition) -> Option<()> {
         if self.calls.contains(&expression) {
             return Some(());
         }
@@ -92,23 +107,29 @@ impl<'p> Scores<'p> {
         if options.iter().any(varies) || Input::of(x.type_id()).is_none() {
             return None;
         }
+        let frame = match method.definition().basis {
+            _ if window.frame.is_whole_partition() => None,
+            Basis::Moments | Basis::Median => Some(window.constant_frame?),
+            Basis::Ranks => return None,
+        };
         let column = self.add_column(x);
-        self.layout.scores.push(Score { column, method, function: call.function.into(), options: self.options.len() });
+        self.layout.scores.push(Score {
+            column,
+            method,
+            function: call.function.into(),
+            frame,
+            options: self.options.len(),
+        });
         self.options.extend(options);
         self.calls.push(expression);
         Some(())
     }
 }
 
-/// The one PARTITION BY list of all the windows, if each takes its whole partition in no order.
-fn shared_partition<'p>(planner: Planner<'p>, windows: &[u32]) -> Option<Vec<SortKey<'p>>> {
-    let partition = planner.window(*windows.first()?)?.partition_by;
-    let is_understood = |&window: &u32| {
-        planner.window(window).is_some_and(|window| {
-            window.order_by.is_empty() && window.frame.is_whole_partition() && window.partition_by == partition
-        })
-    };
-    windows.iter().all(is_understood).then_some(partition)
+/// The one value that all of `lists` have, or an empty one if there are none.
+fn shared<'a, 'p>(mut lists: impl Iterator<Item = &'a Vec<SortKey<'p>>>) -> Option<&'a [SortKey<'p>]> {
+    let Some(first) = lists.next() else { return Some(&[]) };
+    lists.all(|list| list == first).then_some(first)
 }
 
 /// Whether an expression can stand in the scan tuple.

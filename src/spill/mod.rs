@@ -1,6 +1,7 @@
 //! Containers that stay within a memory budget, and move the rest to temporary files.
 
 pub mod bag;
+pub mod block;
 pub mod per_context;
 pub mod sequence;
 pub mod shared_files;

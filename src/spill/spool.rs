@@ -53,6 +53,24 @@ impl<'m> RowSpool<'m> {
         SpoolHandle { tape: self.tape.share(), row_type: self.row.row_type().fingerprint() }
     }
 
+    pub fn bytes(&self) -> usize {
+        self.tape.len() as usize * size_of::<u64>()
+    }
+
+    /// Copies each row that is left to the one of `targets` that `choose` picks by its number, if it picks any.
+    pub fn distribute(&mut self, targets: &mut [Self], choose: impl Fn(u32) -> Option<usize>) {
+        targets.iter().for_each(|target| self.row.assert_type(target.row.row_type()));
+        self.has_row = false;
+        while !self.reader.is_at_end(&self.tape) {
+            let header = RecordHeader(self.reader.read(&self.tape));
+            let record = self.reader.take(&self.tape, header.words());
+            if let Some(target) = choose(header.tag()) {
+                targets[target].tape.push(header.0);
+                targets[target].tape.extend(record);
+            }
+        }
+    }
+
     pub fn clear(&mut self) {
         assert!(!self.is_shared, "another process may be reading");
         self.has_row = false;

@@ -27,6 +27,7 @@ mod resources;
 mod same_results;
 mod scan_differential;
 mod scan_files;
+mod scan_frames;
 mod scan_plans;
 mod scores;
 mod series;

@@ -73,9 +73,7 @@ fn what_it_does_not_wholly_understand_goes_to_the_window_node() {
         "SELECT zscore(x) OVER (), row_number() OVER () FROM t",
         "SELECT zscore(x) OVER (), avg(x) OVER () FROM t",
         "SELECT zscore(x) OVER (), zscore(x) OVER (PARTITION BY g) FROM t",
-        "SELECT zscore(x) OVER (ORDER BY id) FROM t",
-        "SELECT zscore(x) OVER (ROWS 5 PRECEDING) FROM t",
-        "SELECT zscore(x) OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING EXCLUDE CURRENT ROW) FROM t",
+        "SELECT zscore(x) OVER (ORDER BY id), zscore(x) OVER (ORDER BY g) FROM t",
         "SELECT zscore(x, min_spread => g) OVER () FROM t",
         "SELECT zscore(x + random()) OVER () FROM t",
         "SELECT zscore(current_setting('port')::int8, min_rows => current_setting('port')::int8) OVER () FROM t",
@@ -93,8 +91,9 @@ fn what_it_does_not_wholly_understand_goes_to_the_window_node() {
 
 #[test]
 fn the_window_node_stays_where_it_is_cheaper() {
-    // There are too many groups to hash, and computing `x` after the sort would take a node of its own.
-    let plan = with_rows().plan("SELECT modified_zscore(x * 2) OVER (PARTITION BY note) FROM t");
+    let mut db = with_rows();
+    db.run("CREATE INDEX ON t (g, id)");
+    let plan = db.plan("SELECT zscore(x) OVER (PARTITION BY g ORDER BY id ROWS 48 PRECEDING) FROM t LIMIT 10");
     assert!(plan.contains("WindowAgg") && !plan.contains(NODE), "{plan}");
 }
 
@@ -103,11 +102,12 @@ fn sorted_input_is_taken_a_group_at_a_time() {
     let mut db = with_rows();
     db.run("CREATE INDEX ON t (g); SET work_mem = '256kB'");
     for sql in [
-        "SELECT id, note, zscore(x) OVER (PARTITION BY id / 2) FROM t",
-        "SELECT id, modified_zscore(x) OVER (PARTITION BY note) FROM t",
+        "SELECT id, note, zscore(x) OVER (PARTITION BY id / 2) FROM t ORDER BY id / 2",
+        "SELECT id, modified_zscore(x) OVER (PARTITION BY note) FROM t ORDER BY note",
         "SELECT id, modified_zscore(x * 2) OVER (PARTITION BY g) FROM t ORDER BY g LIMIT 50",
         "SELECT id, zscore(x) OVER a, modified_zscore(id) OVER b FROM t
-         WINDOW a AS (PARTITION BY id / 3), b AS (a ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)",
+         WINDOW a AS (PARTITION BY id / 3), b AS (a ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)
+         ORDER BY id / 3",
     ] {
         assert_uses_node(&mut db, sql, "Grouping: presorted");
     }
@@ -144,7 +144,7 @@ fn an_outer_filter_for_outliers_is_applied_early_where_that_changes_nothing() {
         query("", "", "NOT is_outlier(a)"),
         query("", "", "is_outlier(a) OR id = 9"),
         query("", "", "is_outlier(a, id)"),
-        query("", "", "is_outlier(x, 900) AND a < 1"),
+        query("", "", "is_outlier(x, 900) AND abs(a) < 1"),
         query("", "", "other.is_outlier(a, 3, 'both')"),
     ] {
         assert_uses_node(&mut db, &sql, "");
@@ -322,10 +322,14 @@ fn unforeseen_groups_spill_within_bounds() {
 fn the_keys_of_finished_groups_are_freed() {
     let mut db = Db::create();
     db.run("CREATE TABLE t AS SELECT generate_series(1, 100000) AS id; ANALYZE t");
-    let sql = "SELECT count(z) FROM (SELECT zscore(id) OVER (PARTITION BY lpad(id::text, 600)) z FROM t) s";
-    assert!(db.plan(sql).contains("presorted"));
-    let peak = db.peak_megabytes(sql);
-    assert!(peak < 40.0, "{peak} MB");
+    for (order, grouping) in [("", "partitioned"), ("ORDER BY lpad(id::text, 600)", "presorted")] {
+        let sql = format!(
+            "SELECT count(z) FROM (SELECT zscore(id) OVER (PARTITION BY lpad(id::text, 600)) z FROM t {order}) s"
+        );
+        assert!(db.plan(&sql).contains(grouping));
+        let peak = db.peak_megabytes(&sql);
+        assert!(peak < 40.0, "{peak} MB when {grouping}");
+    }
 }
 
 #[test]

@@ -9,7 +9,7 @@ use fallback::SortedInput;
 pub use parallel::SpoolMessage;
 
 use super::batch::{self, Batch};
-use super::layout::OutlierTest;
+use super::layout::Grouping;
 use super::setup::Setup;
 use crate::pg::error::{Code, Report};
 use crate::pg::executor::ChildPlan;
@@ -46,7 +46,7 @@ pub struct Run<'m> {
 impl<'m> Run<'m> {
     pub fn new(memory: Memory<'m>, setup: &Setup<'m>, is_parallel: bool) -> Self {
         let layout = setup.layout;
-        let budget = if layout.is_presorted { fallback::ONE_GROUP } else { batch::group_budget() };
+        let budget = if layout.grouping == Grouping::Presorted { fallback::ONE_GROUP } else { batch::group_budget() };
         let readers = if is_parallel { Readers::WholeQuery } else { Readers::ThisProcess };
         Self {
             memory,
@@ -65,7 +65,7 @@ impl<'m> Run<'m> {
     /// Unless the child is sorted, reads it to its end and fits the groups.
     pub fn start(&mut self, setup: &mut Setup<'m>, shared: Option<&mut ParallelState<SpoolMessage>>) {
         match shared {
-            _ if setup.layout.is_presorted => self.start_presorted(setup),
+            _ if setup.layout.grouping == Grouping::Presorted => self.start_presorted(setup),
             Some(shared) => self.start_parallel(setup, shared),
             None => self.start_serial(setup),
         }
@@ -91,11 +91,9 @@ impl<'m> Run<'m> {
     /// The next row that is wanted, and its scores.
     #[inline(always)]
     pub fn next<'a>(&'a mut self, setup: &'a mut Setup<'m>) -> Option<(&'a ScanRow<'m>, &'a [Option<f64>])> {
-        let qual = &setup.layout.early_qual;
         loop {
             self.score_next(setup)?;
-            let passes = |test: &OutlierTest| self.scores[test.score].is_some_and(|z| test.threshold.flags(z));
-            if qual.is_empty() || qual.iter().any(passes) {
+            if setup.layout.wants(&self.scores) {
                 break;
             }
         }

@@ -18,18 +18,28 @@ use crate::spill::tape::Readers;
 pub struct SpoolMessage {
     spool: SpoolHandle,
     has_too_many_groups: bool,
+    is_posted: bool,
     /// Fills the last word, as shared memory must be given no uninitialised byte.
-    padding: [u8; 7],
+    padding: [u8; 6],
 }
 
 impl SpoolMessage {
     /// No spool means that the groups did not fit.
-    fn new(spool: Option<&mut RowSpool>) -> Self {
+    pub fn new(spool: Option<&mut RowSpool>) -> Self {
         let has_too_many_groups = spool.is_none();
-        Self { spool: spool.map(RowSpool::share).unwrap_or_default(), has_too_many_groups, ..Self::zeroed() }
+        Self {
+            spool: spool.map(RowSpool::share).unwrap_or_default(),
+            has_too_many_groups,
+            is_posted: true,
+            ..Self::zeroed()
+        }
     }
 
-    fn spool(self) -> Option<SpoolHandle> {
+    pub fn is_posted(&self) -> bool {
+        self.is_posted
+    }
+
+    pub fn spool(self) -> Option<SpoolHandle> {
         (!self.has_too_many_groups).then_some(self.spool)
     }
 }

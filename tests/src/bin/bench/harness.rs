@@ -58,13 +58,13 @@ impl Bench {
         }
     }
 
-    /// `query` runs in DuckDB on a copy of `table`'s `id` and `x`, and is timed by DuckDB's own shell.
+    /// `query` runs in DuckDB on a copy of `table`, and is timed by DuckDB's own shell.
     pub fn compare_with_duckdb(&mut self, name: &str, ours: &str, table: &str, query: &str, target: Target) {
         if !self.prepare(name, &[ours]) {
             return;
         }
         let csv = tempfile::NamedTempFile::with_suffix(".csv").expect("a temporary file");
-        let export = format!("COPY (SELECT id, x FROM {table}) TO STDOUT (FORMAT csv, HEADER)");
+        let export = format!("COPY {table} TO STDOUT (FORMAT csv, HEADER)");
         std::io::copy(&mut self.db.client.copy_out(&export).expect("a table"), &mut csv.as_file()).expect("room");
         let load = format!("CREATE TABLE {table} AS FROM read_csv('{}')", csv.path().display());
         let duckdb = || {

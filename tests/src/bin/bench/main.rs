@@ -6,6 +6,7 @@ mod aggregates;
 mod explore;
 mod harness;
 mod messy;
+mod rolling;
 mod scan;
 mod series;
 mod tables;
@@ -19,6 +20,7 @@ fn main() {
     windows::run(&mut bench);
     aggregates::run(&mut bench);
     scan::run(&mut bench);
+    rolling::run(&mut bench);
     explore::run(&mut bench);
     series::run(&mut bench);
     watch::run(&mut bench);

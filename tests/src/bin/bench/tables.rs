@@ -38,10 +38,24 @@ fn table(name: &'static str, rows: u32, columns: &str) -> (&'static str, String)
     (name, definition)
 }
 
+/// A reading every 10 minutes from each of 500 sensors, with no index.
+fn sensors(name: &'static str, rows: u32, order: &str) -> (&'static str, String) {
+    let definition = format!(
+        "CREATE TABLE {name} AS
+         SELECT id % 500 AS sensor, 'sensor ' || id % 500 AS name, (random() * 20000)::int AS of_20000,
+                (random() * 250000)::int AS of_250000, timestamptz '2025-01-01' + id * interval '1.2 s' AS "at", {NORMAL} AS x
+         FROM generate_series(1, {rows}) id {order}"
+    );
+    (name, definition)
+}
+
 pub fn definitions() -> Vec<(&'static str, String)> {
     let normal = format!("{NORMAL} AS x");
     vec![
         table("floats", 1_000_000, &normal),
+        sensors("sensors", 1_000_000, ""),
+        sensors("sensors_shuffled", 1_000_000, "ORDER BY hashint4(id)"),
+        sensors("sensors_10m", 10_000_000, ""),
         table("floats_20k", 20_000, &normal),
         table("floats_10m", 10_000_000, &normal),
         table("floats_100", 100, &normal),
