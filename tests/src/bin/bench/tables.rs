@@ -43,7 +43,7 @@ fn sensors(name: &'static str, rows: u32, order: &str) -> (&'static str, String)
     let definition = format!(
         "CREATE TABLE {name} AS
          SELECT id % 500 AS sensor, 'sensor ' || id % 500 AS name, (random() * 20000)::int AS of_20000,
-                (random() * 250000)::int AS of_250000, timestamptz '2025-01-01' + id * interval '1.2 s' AS "at", {NORMAL} AS x
+                (random() * 250000)::int AS of_250000, timestamptz '2025-01-01' + id * interval '1.2 s' AS at, {NORMAL} AS x
          FROM generate_series(1, {rows}) id {order}"
     );
     (name, definition)
