@@ -74,6 +74,10 @@ impl ConstantFrame {
         })
     }
 
+    pub fn counts_rows(&self) -> bool {
+        [self.start, self.end].iter().any(|end| matches!(end, FrameEnd::Rows(_)))
+    }
+
     /// Whether finding it takes the rows' sort keys, and not only their positions.
     pub fn needs_peers(&self) -> bool {
         let by_peers = |end| matches!(end, FrameEnd::Groups(_) | FrameEnd::Range { .. });

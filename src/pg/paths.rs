@@ -216,13 +216,19 @@ impl<'p> Path<'p> {
     /// The same rows, giving just `outputs`.
     pub fn projected(self, outputs: &[Expr<'p>]) -> Self {
         let root = self.planner.as_ptr();
+        let target = target_of(self.planner, outputs);
         // SAFETY: everything here belongs to the query being planned.
-        unsafe {
-            let target = pg_sys::create_empty_pathtarget();
-            outputs.iter().for_each(|output| pg_sys::add_column_to_pathtarget(target, output.as_ptr(), 0));
-            pg_sys::set_pathtarget_cost_width(root, target);
-            Self { raw: pg_sys::create_projection_path(root, self.header().parent, self.raw, target).cast(), ..self }
-        }
+        let raw = unsafe { pg_sys::create_projection_path(root, self.header().parent, self.raw, target) }.cast();
+        Self { raw, ..self }
+    }
+}
+
+fn target_of<'p>(planner: Planner<'p>, outputs: &[Expr<'p>]) -> *mut PathTarget {
+    // SAFETY: everything here belongs to the query being planned.
+    unsafe {
+        let target = pg_sys::create_empty_pathtarget();
+        outputs.iter().for_each(|output| pg_sys::add_column_to_pathtarget(target, output.as_ptr(), 0));
+        pg_sys::set_pathtarget_cost_width(planner.as_ptr(), target)
     }
 }
 
@@ -231,6 +237,16 @@ impl<'p> WindowStage<'p> {
     pub fn outputs(&self) -> Vec<Expr<'p>> {
         // SAFETY: a target lists expressions.
         unsafe { Expr::from_list((*self.target).exprs) }
+    }
+
+    /// A step on the way to this stage, whose paths give just `outputs`.
+    pub fn step_to(&self, outputs: &[Expr<'p>]) -> Self {
+        Self { target: target_of(self.planner, outputs), ..*self }
+    }
+
+    /// A new path as the input of another. The planner is never given it to free.
+    pub fn as_input(&self, path: NewPath<'p>) -> Path<'p> {
+        Path { raw: path.0, planner: self.planner }
     }
 
     /// The part that all kinds of path share, for one of this stage that reads `child`.

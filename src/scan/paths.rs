@@ -53,42 +53,44 @@ impl<'a, 'p> PathBuilder<'a, 'p> {
         let mut paths = NewPaths::default();
         let mut windows = stage.output.paths();
         windows.retain(|path| matches!(path.kind(), PathKind::Window(_)));
-        let has_moving_frames = self.scores.layout.has_moving_frames();
-        if stage.planner.sorts_for_windows() && !has_moving_frames {
+        let is_plain = !self.scores.layout.has_moving_frames() && !self.scores.needs_lower_node();
+        if stage.planner.sorts_for_windows() && is_plain {
             paths.complete.extend(windows.iter().map(|&window| self.presorted(window)));
         }
-        let partial_input = stage.input.partial_paths().first().copied().filter(|_| allows_workers);
-        if has_moving_frames || !self.groups_fit() {
-            if self.cheapest_input.rows() >= LEAST_PARTITIONED_ROWS {
-                paths.complete.push(self.partitioned(self.cheapest_input, false));
-                if let Some(input) = partial_input.filter(|_| self.groups >= 2.0) {
-                    self.add_parallel(&mut paths, || self.partitioned(input, true));
-                }
-            }
-            return paths;
-        }
-
-        let (serial, startup_cost) = self.hashed(self.cheapest_input, false);
-        paths.complete.push(serial);
-        if self.scores.layout.keys.is_empty() {
+        let Some(serial) = self.unordered(self.cheapest_input, false) else { return paths };
+        if is_plain && self.scores.layout.keys.is_empty() {
             // Before PostgreSQL 17, the window node is not charged for reading a whole partition before its first row.
+            let startup_cost = self.costed(self.cheapest_input.projected(&self.scores.columns), 1.0).startup_cost;
             windows.iter().for_each(|window| window.raise_startup_cost(startup_cost));
         }
-        if let Some(input) = partial_input {
-            self.add_parallel(&mut paths, || self.hashed(input, true).0);
+        paths.complete.push(serial);
+        if allows_workers && let Some(&input) = stage.input.partial_paths().first() {
+            let partial = || self.unordered(input, true);
+            paths.complete.extend(partial().map(|partial| stage.gather(partial, self.cheapest_input.rows())));
+            // This lets a filter or aggregate in an outer query run in the workers too.
+            paths.partial.extend(partial());
         }
         paths
     }
 
-    fn add_parallel(&self, paths: &mut NewPaths<'p>, partial: impl Fn() -> NewPath<'p>) {
-        paths.complete.push(self.stage.gather(partial(), self.cheapest_input.rows()));
-        // This lets a filter or aggregate in an outer query run in the workers too.
-        paths.partial.push(partial());
+    /// Reads `input` in any order, through a lower node if some windows need one of their own.
+    fn unordered(&self, input: Path<'p>, is_parallel: bool) -> Option<NewPath<'p>> {
+        let child = if self.scores.needs_lower_node() {
+            let step = self.stage.step_to(&self.scores.columns);
+            step.as_input(PathBuilder::new(&step)?.unordered(input, is_parallel)?)
+        } else {
+            input.projected(&self.scores.columns)
+        };
+        if !self.scores.layout.has_moving_frames() && self.groups_fit() {
+            return Some(self.hashed(child, is_parallel));
+        }
+        let is_worthwhile =
+            self.cheapest_input.rows() >= LEAST_PARTITIONED_ROWS && (!is_parallel || self.groups >= 2.0);
+        is_worthwhile.then(|| self.partitioned(child, is_parallel))
     }
 
-    /// Reads `input` in any order, and sorts it a bucket at a time.
-    fn partitioned(&self, input: Path<'p>, is_parallel: bool) -> NewPath<'p> {
-        let child = input.projected(&self.scores.columns);
+    /// Sorts the rows a bucket at a time.
+    fn partitioned(&self, child: Path<'p>, is_parallel: bool) -> NewPath<'p> {
         let mut scores = self.scores.clone();
         scores.layout.grouping = Grouping::Partitioned;
         let costed = self.costed(child, 1.0);
@@ -111,9 +113,8 @@ impl<'a, 'p> PathBuilder<'a, 'p> {
         self.groups <= 1.0 || bytes <= batch::group_budget() as f64
     }
 
-    /// Reads `input` in any order, and holds all groups at once. Returns the path and its startup cost.
-    fn hashed(&self, input: Path<'p>, is_parallel: bool) -> (NewPath<'p>, f64) {
-        let child = input.projected(&self.scores.columns);
+    /// Holds all groups at once.
+    fn hashed(&self, child: Path<'p>, is_parallel: bool) -> NewPath<'p> {
         let scans_twice = is_repeatable(child) && child.total_cost() < spool_cost(child);
         let processes = if is_parallel { child.workers() + 1 } else { 1 };
         let properties = PathProperties {
@@ -123,7 +124,7 @@ impl<'a, 'p> PathBuilder<'a, 'p> {
             ..self.costed(child, self.groups * f64::from(processes))
         };
         let second_scan = scans_twice.then_some(child);
-        (plan::new_path(self.stage, &self.scores, child, second_scan, &properties), properties.startup_cost)
+        plan::new_path(self.stage, &self.scores, child, second_scan, &properties)
     }
 
     /// Takes the place of window nodes on their sorted input, and holds one group at a time.

@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 use pgrx::pg_sys::{self, CustomPath, List, NodeTag, Plan, PlannerInfo, RelOptInfo};
 
 use super::layout::Layout;
-use super::query::Scores;
+use super::query::{Scores, is_window_call};
 use super::{NAME, node};
 use crate::pg::nodes::{self, Expr, Static, items};
 use crate::pg::paths::{NewPath, Path, PathProperties, WindowStage};
@@ -61,7 +61,7 @@ impl<'p> NodePath<'p> {
     }
 }
 
-impl Scores<'_> {
+impl<'p> Scores<'p> {
     /// For a path's `custom_private`, which may hold only nodes and lists.
     fn to_list(&self) -> *mut List {
         let [columns, calls, options] = [&self.columns, &self.calls, &self.options].map(|part| Expr::to_list(part));
@@ -90,9 +90,10 @@ impl Scores<'_> {
     /// PostgreSQL 18 cannot print a window call that has no window node. So each has the number of its plain call,
     /// which EXPLAIN finds first, and nothing reads the window calls' own columns.
     fn scan_target_list(&self) -> *mut List {
-        let plain_calls = self.calls.iter().map(|call| call.without_windows());
-        let printed = (1..).zip(self.columns.iter().copied().chain(plain_calls));
-        let matched = (self.columns.len() as i16 + 1..).zip(self.calls.iter().copied());
+        let entries = (1..).zip(self.columns.iter().chain(&self.calls).copied());
+        let plain = |entry: Expr<'p>| if is_window_call(entry) { entry.without_windows() } else { entry };
+        let printed = entries.clone().map(|(number, entry)| (number, plain(entry)));
+        let matched = entries.filter(|&(_, entry)| is_window_call(entry));
         nodes::list(printed.chain(matched).map(|(number, expression)| {
             // SAFETY: it is an expression.
             unsafe { pg_sys::makeTargetEntry(expression.as_ptr(), number, null_mut(), false) }

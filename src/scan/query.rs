@@ -40,15 +40,19 @@ impl<'p> Scores<'p> {
                 match part.kind() {
                     ExprKind::WindowCall(call) => {
                         let window = planner.window(call.window)?;
-                        scores.add_score(part, &call, &window)?;
-                        windows.push(window);
+                        if windows.iter().all(|other| can_share_node(other, &window)) {
+                            scores.add_score(part, &call, &window)?;
+                            windows.push(window);
+                        } else {
+                            scores.add_column(part);
+                        }
                     }
                     _ if inputs.contains(&part) => _ = scores.add_column(part),
                     _ => return None,
                 }
             }
         }
-        for key in shared(windows.iter().map(|window| &window.partition_by)).filter(|_| !windows.is_empty())? {
+        for key in &windows.first()?.partition_by {
             let key = key.is_hashable.then(|| scores.add_key(key))?;
             scores.layout.keys.push(key);
         }
@@ -56,6 +60,11 @@ impl<'p> Scores<'p> {
         // A volatile expression could tell the two nodes apart by the order in which it sees rows.
         let is_volatile = may_be_volatile(planner, outputs);
         (!is_volatile && scores.columns.iter().all(|&column| can_be_column(column))).then_some(scores)
+    }
+
+    /// Whether some columns are scores of other windows, for another node to compute below this one.
+    pub fn needs_lower_node(&self) -> bool {
+        self.columns.iter().any(|&column| is_window_call(column))
     }
 
     pub fn keys(&self) -> Vec<Expr<'p>> {
@@ -71,16 +80,13 @@ impl<'p> Scores<'p> {
         })
     }
 
-    /// The windows with moving frames must share their ORDER BY, which is at most one number, date or time.
+    /// The ORDER BY must be at most one number, date or time.
     fn add_order(&mut self, windows: &[WindowDefinition<'p>]) -> Option<()> {
-        let (whole, moving): (Vec<_>, Vec<_>) = windows.iter().partition(|window| window.frame.is_whole_partition());
-        let keys = shared(moving.iter().map(|window| &window.order_by))?;
-        // An order that nothing needs could still raise an error, which the window node would.
-        if whole.iter().any(|window| !window.order_by.is_empty() && window.order_by != keys) {
-            return None;
-        }
+        let keys = windows.iter().map(|window| &window.order_by[..]).find(|keys| !keys.is_empty()).unwrap_or_default();
         self.layout.order = match keys {
             [] => None,
+            // An order that no frame needs could still raise an error, which is left to the window node.
+            _ if !self.layout.has_moving_frames() => return None,
             [key] if order::is_descending(key.expression.type_id(), key.ordering).is_some() => Some(self.add_key(key)),
             _ => return None,
         };
@@ -109,7 +115,10 @@ impl<'p> Scores<'p> {
         }
         let frame = match method.definition().basis {
             _ if window.frame.is_whole_partition() => None,
-            Basis::Moments | Basis::Median => Some(window.constant_frame?),
+            // With no ORDER BY, a count of rows takes them as they come. The window node keeps that order, and streams.
+            Basis::Moments | Basis::Median => {
+                Some(window.constant_frame.filter(|frame| !(window.order_by.is_empty() && frame.counts_rows()))?)
+            }
             Basis::Ranks => return None,
         };
         let column = self.add_column(x);
@@ -126,10 +135,10 @@ impl<'p> Scores<'p> {
     }
 }
 
-/// The one value that all of `lists` have, or an empty one if there are none.
-fn shared<'a, 'p>(mut lists: impl Iterator<Item = &'a Vec<SortKey<'p>>>) -> Option<&'a [SortKey<'p>]> {
-    let Some(first) = lists.next() else { return Some(&[]) };
-    lists.all(|list| list == first).then_some(first)
+/// Whether one node can serve both: they have one PARTITION BY, and no more than one ORDER BY.
+fn can_share_node<'p>(a: &WindowDefinition<'p>, b: &WindowDefinition<'p>) -> bool {
+    let takes_any_order = |window: &WindowDefinition| window.order_by.is_empty() && window.frame.is_whole_partition();
+    a.partition_by == b.partition_by && (a.order_by == b.order_by || takes_any_order(a) || takes_any_order(b))
 }
 
 /// Whether an expression can stand in the scan tuple.
@@ -140,6 +149,10 @@ fn can_be_column(expression: Expr) -> bool {
     // EXPLAIN finds the fields of an anonymous record through a child plan, and does not look under a custom scan.
     let reads_record = inputs.iter().any(|input| input.type_id() == RECORDOID);
     !could_be_in_option && !reads_record && !expression.has_subplans()
+}
+
+pub fn is_window_call(expression: Expr) -> bool {
+    matches!(expression.kind(), ExprKind::WindowCall(_))
 }
 
 fn method_of(call: &WindowCall) -> Option<Method> {

@@ -69,7 +69,9 @@ fn query(rng: &mut StdRng) -> String {
     let (order, [first, second]) = frames(rng);
     let mut score = || format!("{}({})", pick(rng, &["zscore", "modified_zscore"]), pick(rng, &["f", "n", "s"]));
     let (z, other) = (score(), score());
-    let others = match rng.random_range(0..4) {
+    let others = match rng.random_range(0..6) {
+        4 => format!("{other} OVER (PARTITION BY {}) * id,", pick(rng, &["g", "many", "name"])),
+        5 => format!("zscore(n) OVER (), {other} OVER (PARTITION BY g ORDER BY shuffled ROWS 9 PRECEDING),"),
         0 => format!("{other} OVER ({partition} {order} {second}),"),
         1 => format!("adjusted_zscore(f) OVER ({partition}),"),
         2 => "note,".into(),
@@ -109,6 +111,7 @@ fn generated_frames_do_not_depend_on_the_node() {
     let mut db = with_table();
     let traits = ["Order Key", "Parallel Custom", "partitioned", "Early Filter"];
     let mut seen = [0; 4];
+    let mut stacked = 0;
     for case in 0..300 {
         let mut rng = seeded(case);
         db.run(&format!(
@@ -120,9 +123,11 @@ fn generated_frames_do_not_depend_on_the_node() {
         let sql = query(&mut rng);
         assert_same_without_node(&mut db, &sql);
         let plan = db.plan(&sql);
+        stacked += u32::from(plan.matches(NODE).count() > 1);
         seen.iter_mut().zip(traits).for_each(|(count, line)| *count += u32::from(plan.contains(line)));
     }
     assert!(seen.iter().all(|&count| count >= 40), "the queries miss part of the node: {seen:?}");
+    assert!(stacked >= 30, "only {stacked} queries have several nodes");
     assert_no_temporary_files(&mut db);
 }
 
@@ -131,6 +136,7 @@ fn frames_that_the_node_does_not_understand_are_left_to_the_window_node() {
     let mut db = with_table();
     for window in [
         "ORDER BY note",
+        "PARTITION BY g ROWS 3 PRECEDING",
         "ORDER BY f RANGE 1.5 PRECEDING",
         "ORDER BY day, id ROWS 3 PRECEDING",
         "ORDER BY id ROWS (SELECT 3) PRECEDING",

@@ -72,8 +72,7 @@ fn what_it_does_not_wholly_understand_goes_to_the_window_node() {
     for sql in [
         "SELECT zscore(x) OVER (), row_number() OVER () FROM t",
         "SELECT zscore(x) OVER (), avg(x) OVER () FROM t",
-        "SELECT zscore(x) OVER (), zscore(x) OVER (PARTITION BY g) FROM t",
-        "SELECT zscore(x) OVER (ORDER BY id), zscore(x) OVER (ORDER BY g) FROM t",
+        "SELECT zscore(x) OVER (), rank() OVER (PARTITION BY g ORDER BY id) FROM t",
         "SELECT zscore(x, min_spread => g) OVER () FROM t",
         "SELECT zscore(x + random()) OVER () FROM t",
         "SELECT zscore(current_setting('port')::int8, min_rows => current_setting('port')::int8) OVER () FROM t",

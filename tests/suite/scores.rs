@@ -167,6 +167,6 @@ fn every_object_has_a_comment_and_a_reserved_name() {
                WHERE refobjid = (SELECT oid FROM pg_extension WHERE extname = 'zscore') AND deptype = 'e'
                  AND identity NOT LIKE '%[]'
                  AND (obj_description(objid, classid::regclass::name) IS NULL
-                      OR identity !~ '^public\\.(zscore|modified_zscore|is_outlier\\()')";
+                      OR identity !~ '^public\\.(zscore|modified_zscore|adjusted_zscore|is_outlier\\()')";
     assert_eq!(Db::create().text(sql), "");
 }

@@ -176,6 +176,8 @@ fn a_partition_that_is_left_early_does_not_affect_the_next() {
 #[test]
 fn x_is_evaluated_once_per_row() {
     let mut db = with_rows();
+    // A volatile `x` gets the window node, so the other query must too for its rows to come in the same order.
+    db.run("SET zscore.enable_scan = off");
     for window in WINDOWS.into_iter().chain([""]) {
         for function in ["zscore", "modified_zscore"] {
             db.run("DROP SEQUENCE IF EXISTS s; CREATE SEQUENCE s");

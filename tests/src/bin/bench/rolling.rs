@@ -54,6 +54,8 @@ pub fn run(bench: &mut Bench) {
     let rolling = |table, window: &str| flagged("zscore(x) OVER w", table, window);
     let others = rolling("sensors", &format!("PARTITION BY sensor {OTHER_ROWS}"));
     on_and_off(bench, "all but the current row", &others, Faster(3.0));
+    let two_keys = "greatest(modified_zscore(x) OVER w, modified_zscore(x) OVER (PARTITION BY of_20000))";
+    on_and_off(bench, "two partition keys", &flagged(two_keys, "sensors", "PARTITION BY sensor"), Faster(3.0));
     let insert = "CREATE TEMP TABLE scored (z float8) ON COMMIT DROP;
                   INSERT INTO scored SELECT modified_zscore(x) OVER (PARTITION BY sensor) FROM sensors";
     on_and_off(bench, "INSERT ... SELECT", insert, Faster(2.0));
