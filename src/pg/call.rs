@@ -76,6 +76,12 @@ pub fn runs(function: Oid, code: EntryPoint) -> bool {
     info.fn_addr.is_some_and(|found| std::ptr::fn_addr_eq(found, code))
 }
 
+/// Whether `function` has a planner support function.
+pub fn has_support(function: Oid) -> bool {
+    // SAFETY: a catalog lookup.
+    unsafe { pg_sys::get_func_support(function) != Oid::INVALID }
+}
+
 /// The type of an argument in [`sql_functions`].
 pub trait Argument<'call, 'group> {
     const EXPECTED: &'static str;

@@ -3,6 +3,7 @@
 pub mod aggregate;
 pub mod arguments;
 pub mod array;
+pub mod bounds;
 pub mod budget;
 pub mod call;
 pub mod catalog;
@@ -32,6 +33,7 @@ pub mod row_codec;
 pub mod settings;
 pub mod sorter;
 pub mod statement;
+pub mod subquery;
 pub mod text;
 pub mod time;
 pub mod time_zone;

@@ -234,6 +234,22 @@ impl<'p> Expr<'p> {
         unsafe { pg_sys::contain_volatile_functions(self.0) }
     }
 
+    /// A copy in which each part that equals the first of a pair is the second, which must have the same type.
+    pub(super) fn with_replacements(self, pairs: &[(Self, Self)]) -> Self {
+        unsafe extern "C-unwind" fn replace(node: *mut Node, context: *mut c_void) -> *mut Node {
+            // SAFETY: the mutator passes on NULL or a part of the expression, and the context that it was given.
+            guard::entry(|| unsafe {
+                let pairs = *context.cast::<&[(Expr, Expr)]>();
+                match pairs.iter().find(|(old, _)| pg_sys::equal(old.0.cast(), node.cast())) {
+                    Some((_, new)) => new.0,
+                    None => mutate(node, replace, context),
+                }
+            })
+        }
+        // SAFETY: it is an expression, and so is the copy.
+        unsafe { Self::new(replace(self.0, (&raw const pairs).cast_mut().cast())) }
+    }
+
     /// A copy with each window call as a plain call. It is for inspection, not for running.
     pub fn without_windows(self) -> Self {
         // SAFETY: it is an expression, and so is the copy.

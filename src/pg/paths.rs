@@ -11,6 +11,7 @@ use pgrx::pg_sys::{self, NodeTag, PathTarget, PlannerInfo, RelOptInfo};
 use super::guard;
 use super::nodes::{Expr, items};
 use super::planner::Planner;
+use super::subquery::{InnerBound, Subquery};
 
 /// A table, a subquery or a step of a query, with the ways to compute it.
 #[derive(Clone, Copy)]
@@ -288,6 +289,8 @@ impl NewPath<'_> {
 pub struct PlannerHooks {
     /// Offers further ways to compute a query's windows.
     pub window_paths: for<'p> fn(&WindowStage<'p>) -> NewPaths<'p>,
+    /// Names bounds on the rows that a windowed subquery needs. If there are any, it is planned again with them.
+    pub inner_bounds: for<'p> fn(&Subquery<'p>) -> Vec<InnerBound<'p>>,
     /// Sees each table or subquery in FROM, once that has its paths.
     pub relation_planned: fn(Relation),
 }
@@ -353,6 +356,13 @@ unsafe extern "C-unwind" fn relation_paths(
     let Some(hooks) = INSTALLED.get() else { return };
     // SAFETY: these are the planner's arguments. This frame has no destructors for an error to skip.
     unsafe {
+        // This comes first, because it discards the relation's paths.
+        guard::entry(|| {
+            if let Some(subquery) = Planner::new(root).and_then(|outer| Subquery::windowed(outer, relation, entry)) {
+                let bounds = (hooks.own.inner_bounds)(&subquery);
+                subquery.plan_again(&bounds);
+            }
+        });
         if let Some(previous) = hooks.previous_relation_paths {
             previous(root, relation, index, entry);
         }

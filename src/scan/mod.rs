@@ -17,6 +17,7 @@ mod quals;
 mod query;
 mod run;
 mod setup;
+mod time_bounds;
 mod volatility;
 
 use std::ffi::CStr;
@@ -29,7 +30,12 @@ const NAME: &CStr = c"zscore";
 
 pub fn init() {
     node::init();
-    PlannerHooks { window_paths: paths::window_paths, relation_planned: quals::push_down }.install();
+    PlannerHooks {
+        window_paths: paths::window_paths,
+        inner_bounds: time_bounds::inner_bounds,
+        relation_planned: quals::push_down,
+    }
+    .install();
 }
 
 sql_functions!(

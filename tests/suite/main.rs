@@ -39,6 +39,7 @@ mod series_values;
 mod settings;
 mod shards;
 mod stress;
+mod time_bounds;
 mod timescaledb;
 mod upgrade;
 mod watch;

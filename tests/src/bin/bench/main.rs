@@ -10,6 +10,7 @@ mod rolling;
 mod scan;
 mod series;
 mod tables;
+mod views;
 mod watch;
 mod windows;
 
@@ -21,6 +22,7 @@ fn main() {
     aggregates::run(&mut bench);
     scan::run(&mut bench);
     rolling::run(&mut bench);
+    views::run(&mut bench);
     explore::run(&mut bench);
     series::run(&mut bench);
     watch::run(&mut bench);
