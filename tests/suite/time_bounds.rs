@@ -4,6 +4,7 @@ use rand::prelude::*;
 use zscore_tests::Db;
 use zscore_tests::samples::{pick, seeded};
 
+use crate::aggregates::FORCE_PARALLEL;
 use crate::scan_differential::assert_same_without_node;
 
 /// Hourly rows for 100 days, with a view of their scores.
@@ -50,6 +51,9 @@ fn only_the_needed_rows_are_read() {
         assert_eq!(rows_read(&mut db, &sql), rows, "{sql}");
         assert_same_without_node(&mut db, &sql);
     }
+    db.run(FORCE_PARALLEL);
+    assert_same_without_node(&mut db, &format!("{sql} AND is_outlier(z, 1) UNION ALL {sql} AND g = 0"));
+    let mut db = db.reconnect();
     db.run("SET zscore.enable_scan = off");
     assert_eq!(rows_read(&mut db, &sql), 2400.0);
 }
@@ -153,7 +157,7 @@ fn generated_bounds_change_no_answer() {
     let times = ["2025-01-30 12:00", "2025-01-31", "2025-03-09 02:30", "2025-03-10 03:00", "2025-03-31 01:00"];
     let extremes = ["infinity", "-infinity", "4714-11-25 BC", "294276-12-30"];
     let mut bounded = 0;
-    for case in 0..300 {
+    for case in 0..2000 {
         let rng = &mut seeded(case);
         let key = pick(rng, &["at", "at", "local", "day", "n"]);
         let offsets: &[&str] = if key == "n" { &["0", "4", "2147483647"] } else { &spans };
@@ -179,5 +183,5 @@ fn generated_bounds_change_no_answer() {
         assert_same_without_node(&mut db, &sql);
         bounded += usize::from(rows_read(&mut db, &sql) < 350.0);
     }
-    assert!(bounded > 50, "only {bounded} queries read fewer rows");
+    assert!(bounded > 300, "only {bounded} queries read fewer rows");
 }
