@@ -4,7 +4,7 @@
 CREATE FUNCTION zscore_window_support(internal)
 RETURNS internal IMMUTABLE STRICT PARALLEL SAFE
 LANGUAGE c AS 'MODULE_PATHNAME';
-COMMENT ON FUNCTION zscore_window_support(internal) IS 'planner support for the window functions';
+COMMENT ON FUNCTION zscore_window_support(internal) IS 'planner support for the window functions and aggregates';
 
 DO $$
 DECLARE

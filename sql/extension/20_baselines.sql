@@ -84,6 +84,25 @@ COMMENT ON AGGREGATE %1$s(%2$s) IS %3$L;
 END
 $$;
 
+-- Planning a call with OVER must load the library, or a connection's first query would miss the plan node.
+-- CREATE AGGREGATE has no SUPPORT clause. Only speed depends on this, and pg_upgrade does not carry it over.
+DO $$
+DECLARE
+    script_path constant text := pg_catalog.current_setting('search_path');
+    support constant pg_catalog.oid := 'zscore_window_support(pg_catalog.internal)'::pg_catalog.regprocedure;
+    steps constant pg_catalog.oid[] := ARRAY[
+        'zscore_agg_enter(pg_catalog.internal, pg_catalog.anyelement)',
+        'zscore_median_step(pg_catalog.internal, pg_catalog.anyelement)'
+    ]::pg_catalog.regprocedure[];
+BEGIN
+    PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
+    UPDATE pg_proc SET prosupport = support
+    FROM pg_aggregate JOIN pg_depend ON (classid, objid, deptype) = ('pg_proc'::regclass, aggfnoid, 'e')
+    WHERE oid = aggfnoid AND aggmtransfn = ANY (steps);
+    PERFORM set_config('search_path', script_path, true);
+END
+$$;
+
 CREATE AGGREGATE zscore_merge(baseline zscore_baseline) (
     STYPE = bytea, SSPACE = 136, SFUNC = zscore_merge_step, COMBINEFUNC = zscore_agg_combine,
     FINALFUNC = zscore_agg_final, PARALLEL = SAFE,

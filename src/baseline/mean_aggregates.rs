@@ -154,7 +154,9 @@ fn finish<'call, 'site>(
     writer: &mut Option<BaselineWriter<'site>>,
     moments: Moments,
 ) -> ResultRow<'call> {
-    writer.get_or_insert_with(|| BaselineWriter::new(call, Method::Standard)).write(call, &moments.fit(false))
+    writer
+        .get_or_insert_with(|| BaselineWriter::of_result(call, Method::Standard))
+        .write(call.result_memory(), &moments.fit(false))
 }
 
 #[inline]

@@ -142,10 +142,10 @@ sql_functions!(
     ) -> ResultRow<'call> {
         let mut state = state;
         let (selector, writer) = cache.get_or_insert_with(|| {
-            (per_context::selector(call.site_memory()), BaselineWriter::new(call, Method::Modified))
+            (per_context::selector(call.site_memory()), BaselineWriter::of_result(call, Method::Modified))
         });
         let of_group = |values: &mut dyn Values| *Method::Modified.fit(values, &mut selector.borrow_mut()).get(false);
         let fit = state.get().map(|state| state.finish(of_group, SlidingMedian::fit));
-        writer.write(call, &fit.unwrap_or_default())
+        writer.write(call.result_memory(), &fit.unwrap_or_default())
     }
 );

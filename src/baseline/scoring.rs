@@ -76,13 +76,13 @@ sql_functions!(
     ) -> ResultRow<'call> {
         let (reader, row_type, template) = cache.get_or_insert_with(|| {
             let row_type = RowType::of_result(call);
-            (BaselineReader::default(), row_type, RowTemplate::new(call, row_type, [&0.0, &0.0]))
+            (BaselineReader::default(), row_type, RowTemplate::new(call.site_memory(), row_type, [&0.0, &0.0]))
         });
         let threshold = options::non_negative("threshold", threshold);
         let rules = options::rules(Some(false), min_rows, min_spread);
         match reader.read(call, baseline).fit().bounds(threshold, &rules) {
-            Some((low, high)) => template.ending_in(call, [low, high].map(f64::to_bits)),
-            None => row_type.form(call, [&None::<f64>; 2]),
+            Some((low, high)) => template.ending_in(call.result_memory(), [low, high].map(f64::to_bits)),
+            None => row_type.form(call.result_memory(), [&None::<f64>; 2]),
         }
     }
 );

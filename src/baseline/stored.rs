@@ -2,6 +2,7 @@
 
 use crate::pg::call::Call;
 use crate::pg::error::{Code, Report};
+use crate::pg::memory::Memory;
 use crate::pg::record::{Composite, ResultRow, RowTemplate, RowType};
 use crate::pg::types::Text;
 use crate::pg::{options, text};
@@ -87,12 +88,33 @@ impl<'site> BaselineReader<'site> {
         let Some(row) = row else { return &StoredBaseline::EMPTY };
         let bytes = row.bytes();
         if bytes != &self.last_bytes[..self.last_len] {
-            self.decode(call, row, bytes);
+            match self.like_last(bytes) {
+                Some(baseline) => self.last = baseline,
+                None => self.decode(call, row),
+            }
+            self.last_len = if bytes.len() <= STORED_BYTES { bytes.len() } else { 0 };
+            self.last_bytes[..self.last_len].copy_from_slice(&bytes[..self.last_len]);
         }
         &self.last
     }
 
-    fn decode(&mut self, call: &Call<'site>, row: Composite, bytes: &[u8]) {
+    /// Reads a sound baseline that differs from the last one only in its three numbers, with no need to deform it.
+    #[inline]
+    fn like_last(&self, bytes: &[u8]) -> Option<StoredBaseline> {
+        let numbers_of = |end: &[u8; 24]| bytemuck::pod_read_unaligned::<[u64; 3]>(end);
+        let (start, end) = bytes.split_last_chunk()?;
+        let (last_start, last_end) = self.last_bytes[..self.last_len].split_last_chunk()?;
+        let last = self.last;
+        let has_same_shape = start == last_start
+            && last.count >= 2
+            && numbers_of(last_end) == [last.count, last.center.to_bits(), last.spread.to_bits()];
+        let [count, center, spread] = numbers_of(end);
+        let baseline = StoredBaseline { count, center: f64::from_bits(center), spread: f64::from_bits(spread), ..last };
+        let is_sound = count as i64 >= 2 && baseline.center.is_finite() && (0.0..=f64::MAX).contains(&baseline.spread);
+        (has_same_shape && is_sound).then_some(baseline)
+    }
+
+    fn decode(&mut self, call: &Call<'site>, row: Composite) {
         let row_type = self.row_type.get_or_insert_with(|| RowType::of_value(row, call.site_memory()));
         let [method, count, center, spread] = row_type.fields(row);
         let name = |field: &'static str| move || format!("the baseline's {field}");
@@ -102,12 +124,10 @@ impl<'site> BaselineReader<'site> {
             center.get(name("center")),
             spread.get(name("spread")),
         );
-        self.last_len = if bytes.len() <= STORED_BYTES { bytes.len() } else { 0 };
-        self.last_bytes[..self.last_len].copy_from_slice(&bytes[..self.last_len]);
     }
 }
 
-/// Makes the baselines that one call site returns.
+/// Makes the baselines that one call site or plan node returns.
 pub struct BaselineWriter<'site> {
     row_type: RowType<'site>,
     method: Method,
@@ -116,13 +136,16 @@ pub struct BaselineWriter<'site> {
 
 impl<'site> BaselineWriter<'site> {
     #[cold]
-    pub fn new(call: &Call<'site>, method: Method) -> Self {
-        let row_type = RowType::of_result(call);
-        Self { row_type, method, template: RowTemplate::new(call, row_type, [&method.name(), &0i64, &0.0, &0.0]) }
+    pub fn of_result(call: &Call<'site>, method: Method) -> Self {
+        Self::new(call.site_memory(), RowType::of_result(call), method)
+    }
+
+    pub fn new(memory: Memory<'site>, row_type: RowType<'site>, method: Method) -> Self {
+        Self { row_type, method, template: RowTemplate::new(memory, row_type, [&method.name(), &0i64, &0.0, &0.0]) }
     }
 
     #[inline]
-    pub fn write<'call>(&self, call: &'call Call<'site>, fit: &Fit) -> ResultRow<'call> {
+    pub fn write<'call>(&self, memory: Memory<'call>, fit: &Fit) -> ResultRow<'call> {
         let (center, spread) = (fit.center(), fit.spread());
         let is_in_range = [center, spread].into_iter().flatten().all(f64::is_finite);
         let (true, Ok(count)) = (is_in_range, i64::try_from(fit.count())) else {
@@ -131,8 +154,10 @@ impl<'site> BaselineWriter<'site> {
                 .raise()
         };
         match center.zip(spread) {
-            Some((center, spread)) => self.template.ending_in(call, [count as u64, center.to_bits(), spread.to_bits()]),
-            None => self.row_type.form(call, [&self.method.name(), &count, &center, &spread]),
+            Some((center, spread)) => {
+                self.template.ending_in(memory, [count as u64, center.to_bits(), spread.to_bits()])
+            }
+            None => self.row_type.form(memory, [&self.method.name(), &count, &center, &spread]),
         }
     }
 }

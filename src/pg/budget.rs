@@ -39,7 +39,7 @@ impl ScanBudget {
 pub struct PartitionBudget {
     /// The rows that are sorted at once. Their index takes about as much again.
     pub bucket: usize,
-    /// For all the buckets that wait.
+    /// For all the buckets that wait, and again for the runs of one that is merged.
     pub buffers: usize,
     pub spool: usize,
     /// For the values and sort keys of one partition.

@@ -42,6 +42,26 @@ pub fn argument_names(function: Oid) -> (Vec<String>, usize) {
     (entry.proargnames().into_iter().map(Option::unwrap_or_default).collect(), entry.pronargdefaults())
 }
 
+/// The transition and final functions of an aggregate, if it has both and its state starts as NULL.
+pub fn aggregate_functions(aggregate: Oid) -> Option<[Oid; 2]> {
+    // Columns of pg_aggregate, which are the same in every supported version.
+    const TRANSITION_FUNCTION: i16 = 4;
+    const FINAL_FUNCTION: i16 = 5;
+    const INITIAL_STATE: i16 = 21;
+    let cache = pg_sys::SysCacheIdentifier::AGGFNOID as c_int;
+    // SAFETY: a catalog lookup, whose row is released once its columns have been read. Both functions are OIDs.
+    unsafe {
+        let row = std::ptr::NonNull::new(pg_sys::SearchSysCache1(cache, aggregate.into()))?.as_ptr();
+        let [transition, last, initial] = [TRANSITION_FUNCTION, FINAL_FUNCTION, INITIAL_STATE].map(|column| {
+            let mut is_null = false;
+            let value = pg_sys::SysCacheGetAttr(cache, row, column, &mut is_null);
+            (!is_null).then_some(Oid::from(value.value() as u32))
+        });
+        pg_sys::ReleaseSysCache(row);
+        Some([transition?, last?]).filter(|functions| initial.is_none() && !functions.contains(&Oid::INVALID))
+    }
+}
+
 /// A name as SQL must spell it.
 pub fn quote(name: &str) -> String {
     let name = text::to_server(name);

@@ -13,6 +13,7 @@ use super::guard::{guarded, import};
 use super::memory::{Buffer, Memory};
 use super::nodes::{self, items};
 use super::progress;
+use super::record::ResultRow;
 use super::row::{self, ScanRow, ScanRowType};
 use super::types::FromSql;
 use super::{catalog, text};
@@ -155,10 +156,17 @@ impl CompiledExpr<'_> {
     }
 }
 
-/// Computes the target list of a scan whose tuple is a row followed by `float8` columns.
+/// A column that a scan adds to its child's row.
+pub enum Computed<'row> {
+    Float(Option<f64>),
+    Row(ResultRow<'row>),
+}
+
+/// Computes the target list of a scan whose tuple is a row followed by [`Computed`] columns.
 pub struct Projection<'m> {
     node: *mut ScanState,
     row_type: &'m ScanRowType<'m>,
+    computed_types: Buffer<'m, pg_sys::Oid>,
     /// When the result needs no computing: each column's place in the scan tuple, or `None` for a NULL constant.
     copies: Option<Buffer<'m, Option<usize>>>,
 }
@@ -166,14 +174,17 @@ pub struct Projection<'m> {
 impl<'m> Projection<'m> {
     /// # Safety
     /// `node` must be a custom scan that is beginning, in a query that lasts for `'m`.
-    pub unsafe fn new(memory: Memory<'m>, node: *mut ScanState, row_type: &'m ScanRowType<'m>) -> Self {
+    pub unsafe fn new(
+        memory: Memory<'m>,
+        node: *mut ScanState,
+        row_type: &'m ScanRowType<'m>,
+        computed: usize,
+    ) -> Self {
         // SAFETY: as promised. A target list holds target entries.
         unsafe {
             let scanned = (*(*node).ss_ScanTupleSlot).tts_tupleDescriptor;
             assert!(scanned == row_type.descriptor());
-            for index in row_type.width()..(*scanned).natts as usize {
-                row::require_type(pg_sys::FLOAT8OID, row::attribute(scanned, index).atttypid);
-            }
+            let computed_types = (0..computed).map(|index| row::attribute(scanned, row_type.width() + index).atttypid);
             let copies = items::<pg_sys::TargetEntry>((*(*node).ps.plan).targetlist).map(|entry| {
                 if let Some(variable) = nodes::downcast::<pg_sys::Var, _>((*entry).expr, NodeTag::T_Var) {
                     let source = variable.varattno as usize - 1;
@@ -184,20 +195,42 @@ impl<'m> Projection<'m> {
                 constant.constisnull.then_some(None)
             });
             let copies = copies.collect::<Option<Vec<_>>>().map(|copies| memory.collect(copies));
-            Self { node, row_type, copies }
+            Self { node, row_type, computed_types: memory.collect(computed_types), copies }
         }
     }
 
-    /// The node's result, which points into `row`. Any columns of the scan tuple after `floats` are NULL.
+    pub fn computed_types(&self) -> &[pg_sys::Oid] {
+        &self.computed_types
+    }
+
+    /// The node's result, which points into `row`. Any columns of the scan tuple after the computed ones are NULL.
     #[inline(always)]
-    pub fn project(&mut self, row: &ScanRow, floats: &[Option<f64>]) -> *mut TupleTableSlot {
+    pub fn project(
+        &mut self,
+        row: &ScanRow,
+        computed: impl for<'row> Fn(usize, Memory<'row>) -> Computed<'row>,
+    ) -> *mut TupleTableSlot {
         row.assert_type(self.row_type);
-        let fields = row.fields();
-        let scanned = |index: usize| match fields.get(index) {
-            Some(field) => field.get(),
-            None => floats.get(index - fields.len())?.map(float_datum),
+        // SAFETY: this is ResetExprContext, which a scan does before each row.
+        let row_memory = unsafe {
+            let context = (*(*self.node).ps.ps_ExprContext).ecxt_per_tuple_memory;
+            if !(*context).isReset || !(*context).firstchild.is_null() {
+                MemoryContextReset(context);
+            }
+            Memory::new(context)
         };
-        // SAFETY: a custom scan's slots are virtual, and `new` checked their types.
+        let fields = row.fields();
+        let scanned = |index: usize| {
+            let Some(index) = index.checked_sub(fields.len()) else { return fields[index].get() };
+            let declared = *self.computed_types.get(index)?;
+            let (type_id, datum) = match computed(index, row_memory) {
+                Computed::Float(number) => (pg_sys::FLOAT8OID, float_datum(number?)),
+                Computed::Row(row) => row.typed(),
+            };
+            assert!(type_id == declared, "a column of another type");
+            Some(datum)
+        };
+        // SAFETY: a custom scan's slots are virtual, and their types have been checked.
         unsafe {
             let Some(copies) = &self.copies else {
                 row::fill_slot((*self.node).ss_ScanTupleSlot, scanned);
@@ -216,10 +249,6 @@ impl<'m> Projection<'m> {
         unsafe {
             let context = (*self.node).ps.ps_ExprContext;
             let projection = (*self.node).ps.ps_ProjInfo;
-            if !(*(*context).ecxt_per_tuple_memory).isReset || !(*(*context).ecxt_per_tuple_memory).firstchild.is_null()
-            {
-                MemoryContextReset((*context).ecxt_per_tuple_memory);
-            }
             (*context).ecxt_scantuple = (*self.node).ss_ScanTupleSlot;
             let result = (*projection).pi_state.resultslot;
             row::mark_filled(result);

@@ -78,6 +78,10 @@ impl ConstantFrame {
         [self.start, self.end].iter().any(|end| matches!(end, FrameEnd::Rows(_)))
     }
 
+    pub fn has_range_offset(&self) -> bool {
+        [self.start, self.end].iter().any(|end| matches!(end, FrameEnd::Range { .. }))
+    }
+
     /// Whether finding it takes the rows' sort keys, and not only their positions.
     pub fn needs_peers(&self) -> bool {
         let by_peers = |end| matches!(end, FrameEnd::Groups(_) | FrameEnd::Range { .. });

@@ -90,26 +90,24 @@ impl<'m> Groups<'m> {
     /// The group of a row. It may leave garbage in the current memory context.
     #[inline(always)]
     pub fn find(&self, row: &ScanRow) -> Option<u32> {
-        self.find_hashed(self.hash(row), row)
-    }
-
-    /// The same for a row whose [`hash`](Self::hash) is known.
-    #[inline(always)]
-    pub fn find_hashed(&self, hash: u32, row: &ScanRow) -> Option<u32> {
-        row.assert_type(self.key_row.row_type());
         if self.keys.is_empty() {
             return (!self.table.is_empty()).then_some(0);
         }
-        let found = self.table.find(spread(hash), |&(other, group)| {
-            let stored = &self.values[group as usize * self.keys.len()..];
-            other == hash
-                && self.keys.iter().zip(stored).all(|(key, &stored)| match (row.fields()[key.index].get(), stored) {
-                    // SAFETY: both are values of the key's column.
-                    (Some(value), Some(stored)) => unsafe { key.comparison.equal(value, stored) },
-                    (value, stored) => value.is_none() && stored.is_none(),
-                })
-        });
+        let hash = self.hash(row);
+        let found = self.table.find(spread(hash), |&(other, group)| other == hash && self.holds(group, row));
         found.map(|&(_, group)| group)
+    }
+
+    /// Whether a row has a group's key. It may leave garbage in the current memory context.
+    #[inline(always)]
+    pub fn holds(&self, group: u32, row: &ScanRow) -> bool {
+        row.assert_type(self.key_row.row_type());
+        let stored = &self.values[group as usize * self.keys.len()..][..self.keys.len()];
+        self.keys.iter().zip(stored).all(|(key, &stored)| match (row.fields()[key.index].get(), stored) {
+            // SAFETY: both are values of the key's column.
+            (Some(value), Some(stored)) => unsafe { key.comparison.equal(value, stored) },
+            (value, stored) => value.is_none() && stored.is_none(),
+        })
     }
 
     /// Adds the group of a row that has none.
@@ -160,9 +158,9 @@ impl<'m> Groups<'m> {
     }
 }
 
-/// The table takes bits from both ends of a hash.
+/// A hash table takes bits from both ends of a hash.
 #[inline(always)]
-fn spread(hash: u32) -> u64 {
+pub fn spread(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
 }
 

@@ -7,6 +7,7 @@ pub mod bounds;
 pub mod budget;
 pub mod call;
 pub mod catalog;
+pub mod comparator;
 pub mod datum;
 pub mod error;
 pub mod executor;

@@ -110,6 +110,7 @@ pub enum ExprKind<'p> {
     },
     WindowCall(WindowCall<'p>),
     Or(Vec<Expr<'p>>),
+    IsNotNull(Expr<'p>),
     SubPlan,
     /// A parameter that the executor sets, from an InitPlan or an outer row.
     ExecParam,
@@ -177,6 +178,12 @@ impl<'p> Expr<'p> {
                 }
                 NodeTag::T_BoolExpr => match &*self.0.cast::<pg_sys::BoolExpr>() {
                     any if any.boolop == pg_sys::BoolExprType::OR_EXPR => ExprKind::Or(Self::from_list(any.args)),
+                    _ => ExprKind::Other,
+                },
+                NodeTag::T_NullTest => match &*self.0.cast::<pg_sys::NullTest>() {
+                    test if test.nulltesttype == pg_sys::NullTestType::IS_NOT_NULL => {
+                        ExprKind::IsNotNull(Self::new(test.arg))
+                    }
                     _ => ExprKind::Other,
                 },
                 NodeTag::T_SubPlan => ExprKind::SubPlan,
@@ -250,7 +257,8 @@ impl<'p> Expr<'p> {
         unsafe { Self::new(replace(self.0, (&raw const pairs).cast_mut().cast())) }
     }
 
-    /// A copy with each window call as a plain call. It is for inspection, not for running.
+    /// A copy with each window call as a plain call, whose arguments are NULL where a FILTER fails. The calls are for
+    /// inspection, not for running.
     pub fn without_windows(self) -> Self {
         // SAFETY: it is an expression, and so is the copy.
         unsafe { Self::new(without_windows(self.0, std::ptr::null_mut())) }
@@ -264,6 +272,33 @@ impl PartialEq for Expr<'_> {
     }
 }
 
+/// `CASE WHEN condition THEN value END`, or `value` if there is no condition.
+///
+/// # Safety
+/// `condition` must be NULL or a boolean expression, and `value` an expression.
+unsafe fn null_unless(condition: *mut pg_sys::Expr, value: *mut Node) -> *mut Node {
+    if condition.is_null() {
+        return value;
+    }
+    let tagged = |type_| pg_sys::Expr { type_ };
+    // SAFETY: as promised.
+    unsafe {
+        let (casetype, casecollid) = (pg_sys::exprType(value), pg_sys::exprCollation(value));
+        let when =
+            pg_sys::CaseWhen { xpr: tagged(NodeTag::T_CaseWhen), expr: condition, result: value.cast(), location: -1 };
+        let case = pg_sys::CaseExpr {
+            xpr: tagged(NodeTag::T_CaseExpr),
+            casetype,
+            casecollid,
+            arg: std::ptr::null_mut(),
+            args: list([allocate(when)]),
+            defresult: pg_sys::makeNullConst(casetype, -1, casecollid).cast(),
+            location: -1,
+        };
+        allocate(case).cast()
+    }
+}
+
 /// # Safety
 /// `node` must be NULL or an expression.
 unsafe extern "C-unwind" fn without_windows(node: *mut Node, context: *mut c_void) -> *mut Node {
@@ -272,8 +307,10 @@ unsafe extern "C-unwind" fn without_windows(node: *mut Node, context: *mut c_voi
         let Some(call) = downcast::<pg_sys::WindowFunc, _>(node, NodeTag::T_WindowFunc) else {
             return mutate(node, without_windows, context);
         };
-        let arguments = pg_sys::copyObjectImpl(call.args.cast()).cast();
+        let arguments = list(items::<Node>(call.args).map(|argument| null_unless(call.aggfilter, argument)));
         let form = pg_sys::CoercionForm::COERCE_EXPLICIT_CALL;
-        pg_sys::makeFuncExpr(call.winfnoid, call.wintype, arguments, call.wincollid, call.inputcollid, form).cast()
+        let plain =
+            pg_sys::makeFuncExpr(call.winfnoid, call.wintype, arguments, call.wincollid, call.inputcollid, form);
+        pg_sys::copyObjectImpl(plain.cast()).cast()
     })
 }

@@ -1,4 +1,4 @@
-//! Sort keys that are whole numbers underneath, and the offsets of RANGE frames on them.
+//! Sort keys that can be read as whole numbers, and the offsets of RANGE frames on them.
 
 use pgrx::pg_sys::{self, Datum, FmgrInfo, Oid};
 use serde::{Deserialize, Serialize};
@@ -18,19 +18,29 @@ import! {
 
 const WHOLE_NUMBERS: [Oid; 6] =
     [pg_sys::INT2OID, pg_sys::INT4OID, pg_sys::INT8OID, pg_sys::DATEOID, pg_sys::TIMESTAMPOID, pg_sys::TIMESTAMPTZOID];
+const FLOATS: [Oid; 2] = [pg_sys::FLOAT4OID, pg_sys::FLOAT8OID];
 /// Two numbers below this add up to a valid time, so PostgreSQL would raise no error.
 const PLAIN_LIMIT: u64 = 1 << 56;
 
-/// Whether `ordering` sorts a type's values as descending numbers or ascending ones. `None` if it does neither.
+/// Whether `ordering` sorts a type's values as descending whole numbers or ascending ones. `None` if it does neither.
 pub fn is_descending(type_id: Oid, ordering: Oid) -> Option<bool> {
-    let type_id = Some(catalog::base_type(type_id)).filter(|type_id| WHOLE_NUMBERS.contains(type_id))?;
+    direction_among(&WHOLE_NUMBERS, type_id, ordering)
+}
+
+/// The same for any key that an [`OrderColumn`] can read.
+pub fn is_descending_number(type_id: Oid, ordering: Oid) -> Option<bool> {
+    is_descending(type_id, ordering).or_else(|| direction_among(&FLOATS, type_id, ordering))
+}
+
+fn direction_among(types: &[Oid], type_id: Oid, ordering: Oid) -> Option<bool> {
+    let type_id = Some(catalog::base_type(type_id)).filter(|type_id| types.contains(type_id))?;
     let wanted = pg_sys::TYPECACHE_LT_OPR | pg_sys::TYPECACHE_GT_OPR;
     // SAFETY: the type exists, and its entry lasts as long as the process.
     let entry = unsafe { &*pg_sys::lookup_type_cache(type_id, wanted as _) };
     [entry.lt_opr, entry.gt_opr].contains(&ordering).then_some(ordering == entry.gt_opr)
 }
 
-/// Reads the ORDER BY column of a window.
+/// Reads the first ORDER BY column of a window, as numbers that are in the same order.
 #[derive(Clone, Copy)]
 pub struct OrderColumn<'m> {
     row_type: &'m ScanRowType<'m>,
@@ -42,18 +52,35 @@ pub struct OrderColumn<'m> {
 }
 
 impl<'m> OrderColumn<'m> {
-    pub fn new(row_type: &'m ScanRowType<'m>, key: &Key) -> Self {
+    /// `None` if the key is of another type, or is sorted otherwise.
+    pub fn new(row_type: &'m ScanRowType<'m>, key: &Key) -> Option<Self> {
         let type_id = catalog::base_type(row_type.type_id(key.column));
-        let is_descending = is_descending(type_id, key.ordering.into()).expect("the planner's sort key");
+        let is_descending = is_descending_number(type_id, key.ordering.into())?;
         // SAFETY: a catalog lookup.
         let unused_bits = u64::BITS - 8 * unsafe { pg_sys::get_typlen(type_id) } as u32;
-        Self { row_type, column: key.column, type_id, unused_bits, is_descending, nulls_first: key.nulls_first }
+        Some(Self { row_type, column: key.column, type_id, unused_bits, is_descending, nulls_first: key.nulls_first })
     }
 
     #[inline(always)]
     pub fn read(&self, row: &ScanRow) -> Option<i64> {
         row.assert_type(self.row_type);
-        row.fields()[self.column].get().map(|datum| (datum.value() as i64) << self.unused_bits >> self.unused_bits)
+        let bits = row.fields()[self.column].get()?.value();
+        Some(match self.type_id {
+            pg_sys::FLOAT4OID => float_rank(f32::from_bits(bits as u32).into()),
+            pg_sys::FLOAT8OID => float_rank(f64::from_bits(bits as u64)),
+            _ => (bits as i64) << self.unused_bits >> self.unused_bits,
+        })
+    }
+}
+
+/// PostgreSQL has both zeros equal, and every NaN equal and after Infinity.
+#[inline]
+fn float_rank(x: f64) -> i64 {
+    let magnitude = x.abs().to_bits() as i64;
+    match x.partial_cmp(&0.0) {
+        None => i64::MAX,
+        Some(std::cmp::Ordering::Less) => -magnitude,
+        Some(_) => magnitude,
     }
 }
 
@@ -101,6 +128,7 @@ impl<'m> RangeTest<'m> {
         subtracts: bool,
         less: bool,
     ) -> Self {
+        assert!(WHOLE_NUMBERS.contains(&order.type_id));
         let mut types = std::ptr::null_mut();
         let mut count = 0;
         // SAFETY: catalog lookups. The function's arguments are checked against what it will be given.

@@ -100,6 +100,11 @@ impl<'p> Relation<'p> {
         }
     }
 
+    /// The query that has it in FROM. `None` if it is only a part of such a relation, as a partition is.
+    pub fn query(self) -> Option<Planner<'p>> {
+        (self.info().reloptkind == pg_sys::RelOptKind::RELOPT_BASEREL).then_some(self.planner)
+    }
+
     pub fn subquery(self) -> Option<Planner<'p>> {
         // SAFETY: it is NULL until the subquery has been planned.
         unsafe { Planner::new(self.info().subroot) }

@@ -7,7 +7,7 @@ use pgrx::pg_sys::{self, Datum, List, Node, NodeTag, Oid, PlannerInfo};
 
 use super::call::{Argument, Call, Returned};
 use super::frame::ConstantFrame;
-use super::nodes::{self, Expr, items};
+use super::nodes::{self, Expr, ExprKind, items};
 use super::window_api::FrameClause;
 
 /// One level of a query whose planning lasts for `'p`.
@@ -111,6 +111,33 @@ impl<'p> Planner<'p> {
     /// Whether the first window needs its rows in some order.
     pub fn sorts_for_windows(self) -> bool {
         !self.root().window_pathkeys.is_null()
+    }
+
+    /// Whether its rows are those of one relation, neither joined, grouped, multiplied, scored nor locked.
+    pub fn reads_one_relation(self) -> bool {
+        let query = self.query();
+        let is_grouped = query.hasAggs || !query.groupClause.is_null() || self.root().hasHavingQual;
+        let changes_rows = self.has_grouping_sets() || query.hasTargetSRFs || query.hasWindowFuncs;
+        // SAFETY: the set is made before any relation has paths.
+        let relations = unsafe { pg_sys::bms_num_members(self.root().all_baserels) };
+        relations == 1 && !is_grouped && !changes_rows && !self.locks_rows()
+    }
+
+    /// The first key of ORDER BY and the sum of a constant LIMIT and OFFSET, unless there is a DISTINCT.
+    pub fn sort_limit(self) -> Option<(SortKey<'p>, i64)> {
+        let query = self.query();
+        let constant = |clause: *mut Node| {
+            // SAFETY: it is called with an expression.
+            let ExprKind::Constant(count) = unsafe { Expr::new(clause) }.kind() else { return None };
+            count.get::<i64>(|| "LIMIT or OFFSET".into()).filter(|&count| count >= 0)
+        };
+        if query.limitCount.is_null() || !query.distinctClause.is_null() {
+            return None;
+        }
+        let offset = if query.limitOffset.is_null() { 0 } else { constant(query.limitOffset)? };
+        // SAFETY: it is a list of this level's keys.
+        let key = unsafe { self.sort_keys(query.sortClause) }.into_iter().next()?;
+        Some((key, constant(query.limitCount)?.checked_add(offset)?))
     }
 
     /// The target list, including what is there only to be sorted by.

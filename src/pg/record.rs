@@ -54,7 +54,16 @@ impl<'a> Composite<'a> {
 /// A composite result.
 pub struct ResultRow<'call>(Datum, std::marker::PhantomData<Memory<'call>>);
 
-// SAFETY: a `RowType` made it, in the result's memory and with the call's own descriptor.
+impl ResultRow<'_> {
+    /// Its type, and the row itself.
+    #[inline(always)]
+    pub(super) fn typed(self) -> (Oid, Datum) {
+        // SAFETY: it was formed in memory, and so is not toasted.
+        (unsafe { (*self.0.cast_mut_ptr::<pg_sys::HeapTupleHeaderData>()).t_choice.t_datum.datum_typeid }, self.0)
+    }
+}
+
+// SAFETY: a `RowType` made it, in memory that outlasts the call and with the call's own descriptor.
 unsafe impl Returned for ResultRow<'_> {
     fn accepts(type_id: Oid) -> bool {
         type_id == pg_sys::RECORDOID || Composite::accepts(type_id)
@@ -80,8 +89,12 @@ impl<'site> RowType<'site> {
     }
 
     pub fn of_value(value: Composite, memory: Memory<'site>) -> Self {
+        Self::of_type(value.type_id, memory)
+    }
+
+    pub fn of_type(type_id: Oid, memory: Memory<'site>) -> Self {
         // SAFETY: a catalog lookup, whose result is copied to `memory`.
-        memory.enter(|| unsafe { Self::new(pg_sys::lookup_rowtype_tupdesc_copy(value.type_id, -1), memory) })
+        memory.enter(|| unsafe { Self::new(pg_sys::lookup_rowtype_tupdesc_copy(type_id, -1), memory) })
     }
 
     fn result_in(call: &Call, memory: Memory<'site>) -> Self {
@@ -105,8 +118,8 @@ impl<'site> RowType<'site> {
     }
 
     #[inline]
-    pub fn form<'call, const N: usize>(self, call: &'call Call<'site>, fields: [&dyn ToSql; N]) -> ResultRow<'call> {
-        ResultRow(call.result_memory().enter(|| self.form_datum(fields)), Default::default())
+    pub fn form<'call, const N: usize>(self, memory: Memory<'call>, fields: [&dyn ToSql; N]) -> ResultRow<'call> {
+        ResultRow(memory.enter(|| self.form_datum(fields)), Default::default())
     }
 
     #[inline]
@@ -160,17 +173,17 @@ pub struct RowTemplate<'site, const NUMBERS: usize> {
 }
 
 impl<'site, const NUMBERS: usize> RowTemplate<'site, NUMBERS> {
-    pub fn new<const N: usize>(call: &Call<'site>, row_type: RowType<'site>, example: [&dyn ToSql; N]) -> Self {
+    pub fn new<const N: usize>(memory: Memory<'site>, row_type: RowType<'site>, example: [&dyn ToSql; N]) -> Self {
         let is_number = |field: &&dyn ToSql| matches!(field.encode(), (pg_sys::INT8OID | pg_sys::FLOAT8OID, Some(_)));
         assert!(example[N - NUMBERS..].iter().all(is_number));
-        // SAFETY: a composite has variable length, and this one is in the site's memory.
-        let row = call.site_memory().enter(|| unsafe { varlena::contents(row_type.form_datum(example)) });
+        // SAFETY: a composite has variable length, and this one is in `memory`.
+        let row = memory.enter(|| unsafe { varlena::contents(row_type.form_datum(example)) });
         Self { start: &row[..row.len() - NUMBERS * size_of::<u64>()] }
     }
 
     #[inline]
-    pub fn ending_in<'call>(&self, call: &'call Call<'site>, numbers: [u64; NUMBERS]) -> ResultRow<'call> {
-        let datum = call.result_memory().enter(|| varlena::datum_of(&[self.start, bytemuck::cast_slice(&numbers)]));
+    pub fn ending_in<'call>(&self, memory: Memory<'call>, numbers: [u64; NUMBERS]) -> ResultRow<'call> {
+        let datum = memory.enter(|| varlena::datum_of(&[self.start, bytemuck::cast_slice(&numbers)]));
         ResultRow(datum, Default::default())
     }
 }

@@ -5,6 +5,7 @@
 use bytemuck::cast_slice;
 
 use super::layout::{Layout, Score};
+use super::output::Outcome;
 use crate::pg::budget::ScanBudget;
 use crate::pg::groups::Groups;
 use crate::pg::guard::allow_cancel;
@@ -101,17 +102,19 @@ impl<'m> Batch<'m> {
         self.fits.reserve_exact(self.len() * self.scores.len());
         for group in 0..self.len() {
             allow_cancel();
-            for ((_, summaries), rules) in self.scores.iter().zip(rules) {
-                self.fits.push(summaries[group].fit(&mut self.store, &mut self.selector, rules.population));
+            for ((score, summaries), rules) in self.scores.iter().zip(rules) {
+                self.fits.push(score.output.fit(&summaries[group], &mut self.store, &mut self.selector, rules));
             }
         }
     }
 
-    /// A row's score, by its index among the scores.
+    /// Sets the outcomes of one of a group's rows.
     #[inline(always)]
-    pub fn score(&self, group: u32, index: usize, rules: &Rules, row: &ScanRow) -> Option<f64> {
-        let x = row.number(self.scores[index].0.column);
-        self.fits[group as usize * self.scores.len() + index].score(x, rules)
+    pub fn score(&self, group: u32, row: &ScanRow, rules: &[Rules], outcomes: &mut [Outcome]) {
+        let fits = &self.fits[group as usize * self.scores.len()..];
+        for ((((score, _), fit), rules), outcome) in self.scores.iter().zip(fits).zip(rules).zip(outcomes) {
+            score.output.set(outcome, fit, || row.number(score.column), rules);
+        }
     }
 
     #[cold]

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 use super::layout::Grouping;
+use super::output::Outcome;
 use super::partitioned::PartitionedRun;
 use super::run::{Run, SpoolMessage};
 use super::setup::Setup;
@@ -33,7 +34,7 @@ impl<'m> Execution<'m> {
 
     /// The next row that is wanted, and its scores.
     #[inline(always)]
-    pub fn next<'a>(&'a mut self, setup: &'a mut Setup<'m>) -> Option<(&'a ScanRow<'m>, &'a [Option<f64>])> {
+    pub fn next<'a>(&'a mut self, setup: &'a mut Setup<'m>) -> Option<(&'a ScanRow<'m>, &'a [Outcome])> {
         match self {
             Self::Fitted(run) => run.next(setup),
             Self::Partitioned(run) => run.next(setup),
@@ -41,9 +42,8 @@ impl<'m> Execution<'m> {
     }
 
     pub fn end(self) {
-        match self {
-            Self::Fitted(run) => run.end(),
-            Self::Partitioned(run) => run.end(),
+        if let Self::Fitted(run) = self {
+            run.end();
         }
     }
 

@@ -3,10 +3,11 @@
 #![forbid(unsafe_code)]
 
 use super::execution::Execution;
-use super::layout::{Grouping, OutlierTest};
+use super::layout::{Grouping, OutlierTest, TopRows};
 use super::setup::Setup;
 use crate::pg::executor::Explain;
 use crate::pg::text;
+use crate::stats::Direction;
 
 pub fn describe(setup: &Setup, run: Option<&Execution>, output: &mut Explain) {
     let layout = setup.layout;
@@ -24,9 +25,9 @@ pub fn describe(setup: &Setup, run: Option<&Execution>, output: &mut Explain) {
         };
         output.text(c"Grouping", grouping);
     }
-    if let Some(order) = layout.order {
-        let key = output.scan_column(order.column);
-        output.list(c"Order Key", &[key]);
+    if !layout.order.is_empty() {
+        let keys: Vec<_> = layout.order.iter().map(|key| output.scan_column(key.column)).collect();
+        output.list(c"Order Key", &keys);
     }
     output.text(c"Scores From", if setup.scans_twice() { "second scan" } else { "spooled rows" });
     if !layout.early_qual.is_empty() {
@@ -34,6 +35,11 @@ pub fn describe(setup: &Setup, run: Option<&Execution>, output: &mut Explain) {
             format!("is_outlier({}, {}, '{}')", scores[score], text::float(threshold.limit), threshold.direction.name())
         });
         output.text(c"Early Filter", &tests.collect::<Vec<_>>().join(" OR "));
+    }
+    if let Some(TopRows { score, direction, count }) = layout.top {
+        let (order, score) = (if direction == Direction::Low { "" } else { " DESC" }, &scores[score]);
+        let key = if direction == Direction::Both { format!("abs({score})") } else { score.clone() };
+        output.text(c"Early Limit", &format!("{count} by {key}{order}"));
     }
     if let Some(groups) = run.map(Execution::groups).filter(|&groups| groups > 0) {
         output.integer(c"Groups", groups as i64);

@@ -4,9 +4,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::output::Output;
 use crate::pg::frame::ConstantFrame;
 use crate::pg::row::Key;
-use crate::stats::{Method, Threshold};
+use crate::stats::{Direction, Method, Threshold};
 
 /// The node's scan tuple is its columns followed by its scores.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -16,20 +17,14 @@ pub struct Layout {
     pub keys: Vec<Key>,
     pub scores: Vec<Score>,
     /// The ORDER BY of the windows with moving frames.
-    pub order: Option<Key>,
+    pub order: Vec<Key>,
     pub grouping: Grouping,
     /// Unless this is empty, an outer query wants only the rows that pass one of these.
     pub early_qual: Vec<OutlierTest>,
+    pub top: Option<TopRows>,
 }
 
 impl Layout {
-    /// Whether a row with these scores passes the early qual.
-    #[inline(always)]
-    pub fn wants(&self, scores: &[Option<f64>]) -> bool {
-        let passes = |test: &OutlierTest| scores[test.score].is_some_and(|z| test.threshold.flags(z));
-        self.early_qual.is_empty() || self.early_qual.iter().any(passes)
-    }
-
     pub fn has_moving_frames(&self) -> bool {
         self.scores.iter().any(|score| score.frame.is_some())
     }
@@ -47,15 +42,25 @@ pub enum Grouping {
     Partitioned,
 }
 
+/// One window call.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Score {
     pub column: usize,
     pub method: Method,
+    pub output: Output,
     pub function: u32,
     /// `None` is the whole partition.
     pub frame: Option<ConstantFrame>,
     /// The index in `custom_exprs` of its first option.
     pub options: usize,
+}
+
+/// The query wants only so many rows, those whose score lies farthest in a direction.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct TopRows {
+    pub score: usize,
+    pub direction: Direction,
+    pub count: usize,
 }
 
 /// `is_outlier` of one of the scores.

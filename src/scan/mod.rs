@@ -8,8 +8,10 @@
 mod batch;
 mod execution;
 mod explain;
+mod filter;
 mod layout;
 mod node;
+mod output;
 mod partitioned;
 mod paths;
 mod plan;
@@ -39,7 +41,7 @@ pub fn init() {
 }
 
 sql_functions!(
-    /// The window functions' planner support. It answers nothing: being called loads the library,
+    /// The planner support of the window functions and aggregates. It answers nothing: being called loads the library,
     /// and so installs the planner hook in time for a connection's first query.
     fn zscore_window_support(_call: &Call, _request: SupportRequest) -> SupportAnswer {
         SupportAnswer::NONE

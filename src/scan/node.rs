@@ -7,15 +7,18 @@ use pgrx::pg_sys::{self, CustomScan, CustomScanState, EState, NodeTag, ParallelC
 
 use super::execution::Execution;
 use super::layout::Layout;
+use super::output::{Outcome, Output};
 use super::run::SpoolMessage;
 use super::setup::Setup;
 use super::{NAME, explain};
+use crate::baseline::BaselineWriter;
 use crate::pg::catalog;
-use crate::pg::executor::{ChildPlan, CompiledExpr, Explain, Projection};
+use crate::pg::executor::{ChildPlan, CompiledExpr, Computed, Explain, Projection};
 use crate::pg::guard::entry;
-use crate::pg::memory::{Memory, OwnedMemory};
+use crate::pg::memory::{Buffer, Memory, OwnedMemory};
 use crate::pg::nodes::{self, Static, items};
 use crate::pg::parallel::ParallelState;
+use crate::pg::record::RowType;
 use crate::pg::row::ScanRowType;
 use crate::spill::shared_files;
 
@@ -53,6 +56,8 @@ struct ExtendedScanState {
 struct NodeState<'m> {
     setup: Setup<'m>,
     projection: Projection<'m>,
+    /// For each score whose result is a baseline.
+    writers: Buffer<'m, Option<BaselineWriter<'m>>>,
     run: Option<Execution<'m>>,
     /// Holds the run, and is reset only once that has ended.
     run_memory: OwnedMemory<'m>,
@@ -89,9 +94,14 @@ unsafe extern "C-unwind" fn begin(node: *mut CustomScanState, executor: *mut ESt
     entry(|| unsafe {
         let memory = Memory::new((*executor).es_query_cxt);
         let setup = set_up(memory, node, executor, flags);
-        let projection = Projection::new(memory, node.cast(), setup.row_type);
+        let projection = Projection::new(memory, node.cast(), setup.row_type, setup.layout.scores.len());
+        let writers = setup.layout.scores.iter().zip(projection.computed_types()).map(|(score, &type_id)| {
+            let writer = || BaselineWriter::new(memory, RowType::of_type(type_id, memory), score.method);
+            (score.output == Output::Baseline).then(writer)
+        });
+        let writers = memory.collect(writers);
         let run_memory = OwnedMemory::new(memory, c"zscore scan");
-        let state = memory.keep(NodeState { setup, projection, run: None, run_memory, shared: None });
+        let state = memory.keep(NodeState { setup, projection, writers, run: None, run_memory, shared: None });
         (*node.cast::<ExtendedScanState>()).state = std::ptr::from_mut(state).cast();
     });
 }
@@ -124,13 +134,18 @@ unsafe extern "C-unwind" fn next_row(node: *mut CustomScanState) -> *mut TupleTa
         #[inline(always)]
         || {
             // SAFETY: the node has begun.
-            let NodeState { setup, projection, run, run_memory, shared } = unsafe { state(node) };
+            let NodeState { setup, projection, writers, run, run_memory, shared } = unsafe { state(node) };
             let run = match run {
                 Some(run) => run,
                 None => start(run, run_memory.get(), setup, shared.as_mut()),
             };
             match run.next(setup) {
-                Some((row, scores)) => projection.project(row, scores),
+                Some((row, scores)) => {
+                    projection.project(row, |index, memory| match (&scores[index], &writers[index]) {
+                        (Outcome::Baseline(fit), Some(writer)) => Computed::Row(writer.write(memory, fit)),
+                        (outcome, _) => Computed::Float(outcome.number()),
+                    })
+                }
                 None => null_mut(),
             }
         },

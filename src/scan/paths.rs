@@ -6,7 +6,7 @@ use pgrx::pg_sys::BLCKSZ;
 
 use super::layout::Grouping;
 use super::query::Scores;
-use super::{batch, plan};
+use super::{batch, plan, quals};
 use crate::pg::nodes::Expr;
 use crate::pg::paths::{NewPath, NewPaths, Path, PathKind, PathProperties, WindowStage};
 use crate::pg::planner::CostSettings;
@@ -20,9 +20,14 @@ const ROW_COST_SHARE: f64 = 0.25;
 const SORT_OPERATORS: f64 = 4.0;
 /// Fewer rows sort in less time than it takes to set the buckets up.
 const LEAST_PARTITIONED_ROWS: f64 = 500.0;
+/// PostgreSQL's sort abbreviates keys such as text and numeric, which makes it the quicker one for a larger partition.
+const MOST_ROWS_SORTED_BY_CALLS: f64 = 5000.0;
 
 pub fn window_paths<'p>(stage: &WindowStage<'p>) -> NewPaths<'p> {
-    PathBuilder::new(stage).map(|builder| builder.paths()).unwrap_or_default()
+    let Some(mut builder) = PathBuilder::new(stage) else { return NewPaths::default() };
+    let Scores { layout, calls, .. } = &mut builder.scores;
+    layout.top = quals::top_rows(stage.planner, &|key| calls.iter().position(|&call| call == key));
+    builder.paths()
 }
 
 struct PathBuilder<'a, 'p> {
@@ -84,8 +89,9 @@ impl<'a, 'p> PathBuilder<'a, 'p> {
         if !self.scores.layout.has_moving_frames() && self.groups_fit() {
             return Some(self.hashed(child, is_parallel));
         }
-        let is_worthwhile =
-            self.cheapest_input.rows() >= LEAST_PARTITIONED_ROWS && (!is_parallel || self.groups >= 2.0);
+        let rows = self.cheapest_input.rows();
+        let sorts_slowly = self.scores.sorts_by_calls() && rows / self.groups > MOST_ROWS_SORTED_BY_CALLS;
+        let is_worthwhile = rows >= LEAST_PARTITIONED_ROWS && !sorts_slowly && (!is_parallel || self.groups >= 2.0);
         is_worthwhile.then(|| self.partitioned(child, is_parallel))
     }
 

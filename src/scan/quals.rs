@@ -1,20 +1,25 @@
-//! Tells the node when the query around it wants only outliers, so that it need not hand over the other rows.
+//! Tells the node when the query around it wants only outliers or only the most extreme rows, so that it need not hand
+//! over the others.
 //!
-//! The outer query keeps its own qual. The node only drops, earlier, rows that the qual would drop.
+//! The query keeps its own qual, sort and limit. The node only drops, earlier, rows that those would drop.
 
 #![forbid(unsafe_code)]
 
 use pgrx::pg_sys::{F_ABS_FLOAT8, F_FLOAT8ABS, F_FLOAT8GE, F_FLOAT8GT, F_FLOAT8LE, F_FLOAT8LT};
 
-use super::layout::OutlierTest;
+use super::layout::{OutlierTest, TopRows};
 use super::plan::NodePath;
 use super::volatility::may_be_volatile;
 use crate::baseline::zscore_is_outlier;
 use crate::pg::nodes::{Expr, ExprKind};
 use crate::pg::paths::{Path, PathKind, Relation};
+use crate::pg::planner::Planner;
 use crate::pg::types::Text;
-use crate::pg::{call, options};
+use crate::pg::{call, options, order};
 use crate::stats::{Direction, Threshold};
+
+/// The node keeps twice this many scores, to know which rows can no longer be among the first.
+const MOST_TOP_ROWS: i64 = 10_000;
 
 /// Changes paths in place, which is safe because those of a subquery serve only its own relation.
 pub fn push_down(relation: Relation) {
@@ -29,14 +34,44 @@ pub fn push_down(relation: Relation) {
     }
     for node in nodes {
         let mut scores = node.scores();
-        let score_of = |column| {
+        let score_of = |expression: Expr| {
+            let ExprKind::Column(column) = expression.kind() else { return None };
             let output = subquery.output(column)?;
             scores.calls.iter().position(|&call| call == output)
         };
         if let Some(tests) = quals.iter().find_map(|&qual| outlier_tests(qual, &score_of)) {
             scores.layout.early_qual = tests;
-            node.set_scores(&scores);
+        } else if let Some(outer) = relation.query().filter(|outer| outer.reads_one_relation()) {
+            // A row counts towards the limit only if it is sure to reach the sort.
+            let passes_quals = |top: &TopRows| {
+                let is_about_nulls = |qual: &Expr| matches!(qual.kind(), ExprKind::IsNotNull(tested) if score_of(tested) == Some(top.score));
+                quals.iter().all(is_about_nulls)
+            };
+            scores.layout.top = top_rows(outer, &score_of).filter(passes_quals);
         }
+        node.set_scores(&scores);
+    }
+}
+
+/// Recognises a LIMIT after an ORDER BY that starts with a score, or with its `abs` in descending order.
+pub fn top_rows<'p>(query: Planner<'p>, score_of: &impl Fn(Expr<'p>) -> Option<usize>) -> Option<TopRows> {
+    let (key, count) = query.sort_limit().filter(|(_, count)| (1..=MOST_TOP_ROWS).contains(count))?;
+    let is_descending = order::is_descending_number(key.expression.type_id(), key.ordering)?;
+    let (score, direction) = severity(key.expression, is_descending, score_of)?;
+    (!may_be_volatile(query, &query.outputs())).then_some(TopRows { score, direction, count: count as usize })
+}
+
+/// The score in `operand`, and the way that it goes when `operand` is high, or else when it is low.
+fn severity<'p>(
+    operand: Expr<'p>,
+    is_high: bool,
+    score_of: &impl Fn(Expr<'p>) -> Option<usize>,
+) -> Option<(usize, Direction)> {
+    match operand.kind() {
+        ExprKind::Call { function, arguments } if is_high && [F_ABS_FLOAT8, F_FLOAT8ABS].contains(&function.into()) => {
+            Some((score_of(*arguments.first()?)?, Direction::Both))
+        }
+        _ => Some((score_of(operand)?, if is_high { Direction::High } else { Direction::Low })),
     }
 }
 
@@ -50,7 +85,7 @@ fn node_in_subquery(scan: Path<'_>) -> Option<NodePath<'_>> {
 }
 
 /// The parts of a qual that is an [`outlier_test`], a [`comparison`], or an OR of them.
-fn outlier_tests(qual: Expr, score_of: &impl Fn(i16) -> Option<usize>) -> Option<Vec<OutlierTest>> {
+fn outlier_tests(qual: Expr, score_of: &impl Fn(Expr) -> Option<usize>) -> Option<Vec<OutlierTest>> {
     let alternatives = match qual.kind() {
         ExprKind::Or(alternatives) => alternatives,
         _ => vec![qual],
@@ -59,7 +94,7 @@ fn outlier_tests(qual: Expr, score_of: &impl Fn(i16) -> Option<usize>) -> Option
 }
 
 /// Recognises a score, or its `abs`, compared with a constant. The test that results also passes NaN.
-fn comparison(test: Expr, score_of: &impl Fn(i16) -> Option<usize>) -> Option<OutlierTest> {
+fn comparison(test: Expr, score_of: &impl Fn(Expr) -> Option<usize>) -> Option<OutlierTest> {
     let ExprKind::Call { function, arguments } = test.kind() else { return None };
     let (is_above, or_equal) = match function.into() {
         F_FLOAT8GT => (true, false),
@@ -68,34 +103,27 @@ fn comparison(test: Expr, score_of: &impl Fn(i16) -> Option<usize>) -> Option<Ou
         F_FLOAT8LE => (false, true),
         _ => return None,
     };
-    let (operand, bound, is_above) = match (arguments.first()?.kind(), arguments.get(1)?.kind()) {
-        (operand, ExprKind::Constant(bound)) => (operand, bound, is_above),
-        (ExprKind::Constant(bound), operand) => (operand, bound, !is_above),
+    let [left, right] = arguments[..] else { return None };
+    let (operand, bound, is_above) = match (left.kind(), right.kind()) {
+        (_, ExprKind::Constant(bound)) => (left, bound, is_above),
+        (ExprKind::Constant(bound), _) => (right, bound, !is_above),
         _ => return None,
     };
-    let (operand, direction) = match operand {
-        ExprKind::Call { function, arguments }
-            if is_above && [F_ABS_FLOAT8, F_FLOAT8ABS].contains(&function.into()) =>
-        {
-            (arguments.first()?.kind(), Direction::Both)
-        }
-        operand => (operand, if is_above { Direction::High } else { Direction::Low }),
-    };
-    let ExprKind::Column(column) = operand else { return None };
+    let (score, direction) = severity(operand, is_above, score_of)?;
     let bound = bound.get::<f64>(|| "a bound".into()).filter(|bound| bound.is_finite())?;
     let limit = if is_above { bound } else { -bound };
     let limit = if or_equal { limit.next_down() } else { limit };
-    Some(OutlierTest { score: score_of(column)?, threshold: Threshold { limit, direction } })
+    Some(OutlierTest { score, threshold: Threshold { limit, direction } })
 }
 
 /// Recognises `is_outlier` of a score, with constant options.
-fn outlier_test(test: Expr, score_of: &impl Fn(i16) -> Option<usize>) -> Option<OutlierTest> {
+fn outlier_test(test: Expr, score_of: &impl Fn(Expr) -> Option<usize>) -> Option<OutlierTest> {
     let ExprKind::Call { function, arguments } = test.kind() else { return None };
-    let arguments: Vec<_> = arguments.into_iter().map(Expr::kind).collect();
-    let [ExprKind::Column(column), ExprKind::Constant(limit), ExprKind::Constant(direction)] = arguments[..] else {
+    let [operand, limit, direction] = arguments[..] else { return None };
+    let (ExprKind::Constant(limit), ExprKind::Constant(direction)) = (limit.kind(), direction.kind()) else {
         return None;
     };
-    let score = score_of(column).filter(|_| call::runs(function, zscore_is_outlier))?;
+    let score = score_of(operand).filter(|_| call::runs(function, zscore_is_outlier))?;
     let limit = limit.get(|| "threshold".into())?;
     let direction: Text = direction.get(|| "direction".into())?;
     Some(OutlierTest { score, threshold: options::valid_threshold(limit, &direction)? })

@@ -5,14 +5,14 @@
 use pgrx::pg_sys::RECORDOID;
 
 use super::layout::{Layout, Score};
+use super::output::Output;
 use super::volatility::may_be_volatile;
 use crate::pg::input::Input;
 use crate::pg::nodes::{Expr, ExprKind, WindowCall};
+use crate::pg::order;
 use crate::pg::planner::{Planner, SortKey, WindowDefinition};
 use crate::pg::row::Key;
-use crate::pg::{call, order};
-use crate::stats::{Basis, Method};
-use crate::window;
+use crate::stats::Basis;
 
 /// A [`Layout`], and the expressions behind it.
 #[derive(Clone, Default)]
@@ -80,16 +80,23 @@ impl<'p> Scores<'p> {
         })
     }
 
-    /// The ORDER BY must be at most one number, date or time.
+    /// Whether the first ORDER BY key takes a function call to compare, which makes the sort slower.
+    pub fn sorts_by_calls(&self) -> bool {
+        let is_number =
+            |key: &Key| order::is_descending_number(self.columns[key.column].type_id(), key.ordering.into()).is_some();
+        self.layout.order.first().is_some_and(|key| !is_number(key))
+    }
+
     fn add_order(&mut self, windows: &[WindowDefinition<'p>]) -> Option<()> {
         let keys = windows.iter().map(|window| &window.order_by[..]).find(|keys| !keys.is_empty()).unwrap_or_default();
-        self.layout.order = match keys {
-            [] => None,
-            // An order that no frame needs could still raise an error, which is left to the window node.
-            _ if !self.layout.has_moving_frames() => return None,
-            [key] if order::is_descending(key.expression.type_id(), key.ordering).is_some() => Some(self.add_key(key)),
-            _ => return None,
-        };
+        let Some(first) = keys.first() else { return Some(()) };
+        let mut frames = self.layout.scores.iter().filter_map(|score| score.frame);
+        let is_whole_number = order::is_descending(first.expression.type_id(), first.ordering).is_some();
+        // An order that no frame needs could still raise an error, which is left to the window node.
+        if !self.layout.has_moving_frames() || (!is_whole_number && frames.any(|frame| frame.has_range_offset())) {
+            return None;
+        }
+        self.layout.order = keys.iter().map(|key| self.add_key(key)).collect();
         Some(())
     }
 
@@ -107,8 +114,10 @@ impl<'p> Scores<'p> {
         if self.calls.contains(&expression) {
             return Some(());
         }
-        let method = method_of(call)?;
-        let (&x, options) = call.arguments.split_first()?;
+        let (method, output) = Output::of_call(call)?;
+        // The aggregates ignore NULL, which is what this makes of the rows that a FILTER leaves out.
+        let ExprKind::Call { arguments, .. } = expression.without_windows().kind() else { return None };
+        let (&x, options) = arguments.split_first()?;
         let varies = |option: &Expr| option.reads_row() || option.has_subplans();
         if options.iter().any(varies) || Input::of(x.type_id()).is_none() {
             return None;
@@ -125,6 +134,7 @@ impl<'p> Scores<'p> {
         self.layout.scores.push(Score {
             column,
             method,
+            output,
             function: call.function.into(),
             frame,
             options: self.options.len(),
@@ -153,8 +163,4 @@ fn can_be_column(expression: Expr) -> bool {
 
 pub fn is_window_call(expression: Expr) -> bool {
     matches!(expression.kind(), ExprKind::WindowCall(_))
-}
-
-fn method_of(call: &WindowCall) -> Option<Method> {
-    Method::ALL.into_iter().find(|&method| !call.is_aggregate && call::runs(call.function, window::entry_point(method)))
 }

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 use super::layout::Layout;
+use super::output::Output;
 use crate::pg::executor::{ChildPlan, CompiledExpr};
 use crate::pg::memory::{Buffer, Memory};
 use crate::pg::row::ScanRowType;
@@ -26,7 +27,10 @@ impl<'m> Setup<'m> {
 
     /// Evaluates each score's options.
     pub fn rules<'r>(&self, memory: Memory<'r>) -> Buffer<'r, Rules> {
-        memory.collect(self.layout.scores.iter().map(|score| self.options[score.options..].rules(score.method)))
+        memory.collect(self.layout.scores.iter().map(|score| match score.output {
+            Output::Score => self.options[score.options..].rules(score.method),
+            _ => Rules::default(),
+        }))
     }
 
     pub fn rescan_children(&mut self) {

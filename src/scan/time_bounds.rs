@@ -6,13 +6,12 @@
 
 use pgrx::pg_sys::{Oid, TIMESTAMPTZOID};
 
+use super::output::Output;
 use super::volatility::may_be_volatile;
 use crate::pg::bounds::{Bound, MICROSECONDS_PER_DAY, Side, Span};
 use crate::pg::nodes::{Expr, ExprKind, WindowCall};
 use crate::pg::subquery::{Edge, InnerBound, Subquery, WindowExtent};
 use crate::pg::{call, order, settings};
-use crate::stats::Method;
-use crate::window;
 
 /// More than any time zone's offsets differ by. Some zones have skipped or repeated a whole day.
 const CLOCK_SLACK: i64 = MICROSECONDS_PER_DAY / 24 * 26;
@@ -37,14 +36,14 @@ fn windows_of<'p>(subquery: &Subquery<'p>) -> Option<Vec<WindowExtent<'p>>> {
     for part in subquery.planned.outputs().into_iter().flat_map(Expr::inputs) {
         let ExprKind::WindowCall(call) = part.kind() else { continue };
         let window = subquery.window_extent(call.window)?;
-        if call.is_aggregate {
+        if is_score(&call) {
+            has_score = true;
+        } else if call.is_aggregate {
             // PostgreSQL may have made a qual on such a count into a run condition, which a new plan would lack.
             let is_unbounded = matches!(window.start, Edge::Unbounded) || matches!(window.end, Edge::Unbounded);
             if is_unbounded && call::has_support(call.function) {
                 return None;
             }
-        } else if is_score(&call) {
-            has_score = true;
         } else {
             return None;
         }
@@ -53,10 +52,9 @@ fn windows_of<'p>(subquery: &Subquery<'p>) -> Option<Vec<WindowExtent<'p>>> {
     has_score.then_some(windows)
 }
 
-/// Whether it is one of our functions, with the same options for every row.
+/// Whether it is one of our window functions or aggregates, with the same options for every row.
 fn is_score(call: &WindowCall) -> bool {
-    Method::ALL.into_iter().any(|method| call::runs(call.function, window::entry_point(method)))
-        && !call.arguments.iter().skip(1).any(|option| option.reads_row())
+    Output::of_call(call).is_some() && !call.arguments.iter().skip(1).any(|option| option.reads_row())
 }
 
 fn inner_bound<'p>(bound: Bound<'p>, key_type: Oid, windows: &[WindowExtent]) -> Option<InnerBound<'p>> {

@@ -57,6 +57,18 @@ impl<'m> RowSpool<'m> {
         self.tape.len() as usize * size_of::<u64>()
     }
 
+    /// Makes it hold no memory until it is read, and little then.
+    pub fn put_away(&mut self) {
+        self.tape.put_away();
+        self.reader.read_by_pages();
+    }
+
+    /// Its records, which must be of `row_type`.
+    pub(super) fn tape(&self, row_type: &ScanRowType) -> &Tape<'m> {
+        self.row.assert_type(row_type);
+        &self.tape
+    }
+
     /// Copies each row that is left to the one of `targets` that `choose` picks by its number, if it picks any.
     pub fn distribute(&mut self, targets: &mut [Self], choose: impl Fn(u32) -> Option<usize>) {
         targets.iter().for_each(|target| self.row.assert_type(target.row.row_type()));

@@ -5,7 +5,7 @@ use bytemuck::cast_slice;
 use super::bag::{self, Bag, Store};
 use super::shared_files::SharedName;
 use crate::pg::memory::{Buffer, Memory};
-use crate::stats::{Basis, Fit, Method, Moments, Selector, Value};
+use crate::stats::{Basis, Fit, Method, Moments, Selector, Value, Values};
 
 /// The summaries of one job share a [`Store`].
 pub enum Summary<'m> {
@@ -59,6 +59,12 @@ impl<'m> Summary<'m> {
             Self::Values(_, bag) => return bag.merge_packed(store, packed),
         }
         None
+    }
+
+    /// What `ask` finds in the values, if they have been kept.
+    pub fn statistic(&self, store: &mut Store<'m>, ask: impl FnOnce(&mut dyn Values) -> Option<f64>) -> Option<f64> {
+        let Self::Values(_, bag) = self else { return None };
+        ask(&mut bag.contents(store))
     }
 
     #[inline]

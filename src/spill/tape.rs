@@ -12,7 +12,7 @@ use crate::stats::Value;
 pub const BLOCK_WORDS: usize = 8192;
 const WORD_BYTES: usize = size_of::<u64>();
 /// One of PostgreSQL's pages: a smaller budget would save little, and make a system call of every few words.
-const MIN_BUDGET_BYTES: usize = 8192;
+pub const MIN_BUDGET_BYTES: usize = 8192;
 /// The first allocation, which spares a short tape several doublings.
 const FIRST_CAPACITY_WORDS: usize = 32;
 
@@ -115,6 +115,12 @@ impl<'m> Tape<'m> {
         TapeHandle { name: self.name, len: self.written }
     }
 
+    /// Puts the whole tape on disk, and frees its buffer.
+    pub fn put_away(&mut self) {
+        self.flush();
+        self.tail.shrink_to_fit();
+    }
+
     pub fn read_at(&self, position: u64, words: &mut [u64]) {
         let on_disk = self.written.saturating_sub(position).min(words.len() as u64) as usize;
         let (from_file, from_tail) = words.split_at_mut(on_disk);
@@ -171,11 +177,17 @@ pub struct TapeReader<'m> {
     used: usize,
     /// The position on the tape of the end of `block`.
     next: u64,
+    block_words: usize,
 }
 
 impl<'m> TapeReader<'m> {
     pub fn new(memory: Memory<'m>) -> Self {
-        Self { block: Buffer::new_in(memory), used: 0, next: 0 }
+        Self { block: Buffer::new_in(memory), used: 0, next: 0, block_words: BLOCK_WORDS }
+    }
+
+    /// For one of many that are read side by side.
+    pub fn read_by_pages(&mut self) {
+        self.block_words = MIN_BUDGET_BYTES / WORD_BYTES;
     }
 
     pub fn rewind(&mut self) {
@@ -225,7 +237,7 @@ impl<'m> TapeReader<'m> {
         guard::allow_cancel();
         let unread = self.block.len() - self.used;
         self.block.copy_within(self.used.., 0);
-        let more = (tape.len() - self.next).min((count.max(BLOCK_WORDS) - unread) as u64) as usize;
+        let more = (tape.len() - self.next).min((count.max(self.block_words) - unread) as u64) as usize;
         self.block.resize(unread + more, 0);
         tape.read_at(self.next, &mut self.block[unread..]);
         self.used = 0;

@@ -7,6 +7,7 @@ use super::fit::{Fit, Rules};
 use super::method::{Basis, Method};
 use super::rows::Rows;
 use super::sliding::{Sliding, SlidingOrder};
+use super::sliding_median::SlidingMedian;
 use super::sliding_moments::SlidingMoments;
 use super::value::Value;
 
@@ -26,6 +27,14 @@ pub struct FrameRows {
     pub span: Range<u64>,
     /// The current row's peers, when the frame excludes its group or ties; else the current row.
     pub peers: Range<u64>,
+}
+
+impl FrameRows {
+    #[inline(always)]
+    fn around_peers(&self) -> [Range<u64>; 2] {
+        let Range { start, end } = self.span;
+        [start..end.min(self.peers.start), start.max(self.peers.end)..end]
+    }
 }
 
 /// The state of a sliding, growing or shrinking frame.
@@ -76,24 +85,55 @@ impl<H: Host> FrameEngine<H> {
         self.rows.push(x);
     }
 
+    /// That of the current row, or of a later one that it has been given.
+    #[inline(always)]
+    pub fn value_at(&self, position: u64) -> Value {
+        self.rows.get(position)
+    }
+
     /// Scores the row at `current`. It must have been given that row, and those of the frame that there are.
     #[inline(always)]
-    pub fn score(&mut self, current: u64, mut frame: FrameRows, rules: &Rules) -> Option<f64> {
+    pub fn score(&mut self, current: u64, frame: FrameRows, rules: &Rules) -> Option<f64> {
+        let x = self.value_at(current);
+        self.fit(current, frame, rules).score(x, rules)
+    }
+
+    /// The baseline of the row at `current`, on the terms of [`score`](Self::score).
+    #[inline(always)]
+    pub fn fit(&mut self, current: u64, mut frame: FrameRows, rules: &Rules) -> Fit {
+        let own = self.move_to(current, &mut frame);
+        self.fit_of(&frame, own, rules)
+    }
+
+    /// What `ask` finds in the frame's values, on the same terms. `None` unless the method keeps them in order.
+    pub fn statistic(
+        &mut self,
+        current: u64,
+        mut frame: FrameRows,
+        ask: impl FnOnce(&mut SlidingMedian<H>) -> Option<f64>,
+    ) -> Option<f64> {
+        let own = self.move_to(current, &mut frame);
+        let Summaries::Median(order) = &mut self.summaries else { return None };
+        match self.exclusion {
+            Exclusion::Nothing => ask(order.summary_of(frame.span, &self.rows)),
+            exclusion => ask_around_peers(order, &self.rows, &frame, exclusion, own, ask),
+        }
+    }
+
+    /// Returns the current row's value if the frame spans it, and NULL otherwise.
+    #[inline(always)]
+    fn move_to(&mut self, current: u64, frame: &mut FrameRows) -> Value {
         frame.span.end = frame.span.end.min(self.rows.end());
-        let x = self.rows.get(current);
-        let fit = self.fit(&frame, if frame.span.contains(&current) { x } else { Value::NULL }, rules);
-        // Rows that can never leave the frame are not needed once they are in the summary.
+        // Rows that can never leave the frame are not needed once they are in the summary. None goes before a `push`.
         let needed_from =
             if self.starts_at_first_row { frame.span.end.min(frame.peers.start) } else { frame.span.start };
         self.rows.release_before(needed_from.min(current));
-        fit.score(x, rules)
+        if frame.span.contains(&current) { self.rows.get(current) } else { Value::NULL }
     }
 
-    /// `own` is the current row's value if the frame spans it, and NULL otherwise.
     #[inline(always)]
-    fn fit(&mut self, frame: &FrameRows, own: Value, rules: &Rules) -> Fit {
+    fn fit_of(&mut self, frame: &FrameRows, own: Value, rules: &Rules) -> Fit {
         let span = frame.span.clone();
-        let around_peers = [span.start..span.end.min(frame.peers.start), span.start.max(frame.peers.end)..span.end];
         match &mut self.summaries {
             Summaries::Moments { span: all, sides: [before, after] } => {
                 // One range is quicker than two. The two are then slid only when needed, which takes rows
@@ -109,7 +149,7 @@ impl<H: Host> FrameEngine<H> {
                         |own| all.summary_of(span, &self.rows).without(own),
                     )
                     .unwrap_or_else(|| {
-                        let [first, second] = around_peers;
+                        let [first, second] = frame.around_peers();
                         let mut moments = before.summary_of(first, &self.rows);
                         moments.merge(after.summary_of(second, &self.rows));
                         if self.exclusion == Exclusion::Ties {
@@ -122,15 +162,24 @@ impl<H: Host> FrameEngine<H> {
             Summaries::Median(order) => match self.exclusion {
                 Exclusion::Nothing => order.summary_of(span, &self.rows).fit(),
                 Exclusion::CurrentRow => order.summary_of(span, &self.rows).fit_without(own),
-                Exclusion::Group | Exclusion::Ties => {
-                    let values = order.summary_of_both(around_peers, &self.rows);
-                    let own = if self.exclusion == Exclusion::Ties { own } else { Value::NULL };
-                    values.insert(own);
-                    let fit = values.fit();
-                    values.remove(own);
-                    fit
-                }
+                exclusion => ask_around_peers(order, &self.rows, frame, exclusion, own, SlidingMedian::fit),
             },
         }
     }
+}
+
+fn ask_around_peers<H: Host, T>(
+    order: &mut SlidingOrder<H>,
+    rows: &Rows<H>,
+    frame: &FrameRows,
+    exclusion: Exclusion,
+    own: Value,
+    ask: impl FnOnce(&mut SlidingMedian<H>) -> T,
+) -> T {
+    let values = order.summary_of_both(frame.around_peers(), rows);
+    let own = if exclusion == Exclusion::Ties { own } else { Value::NULL };
+    values.insert(own);
+    let answer = ask(values);
+    values.remove(own);
+    answer
 }

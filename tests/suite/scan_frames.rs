@@ -20,6 +20,7 @@ const TABLE: &str = "
                 ELSE timestamptz '2025-01-01' + id / 2 * interval '5 hours' END AS stamp,
            date '2025-01-01' + nullif(id / 9, 4) AS day, (timestamp '2025-01-01' + id / 2 * interval '5 hours') AS local,
            CASE id % 50 WHEN 0 THEN NULL WHEN 1 THEN 'NaN' ELSE hashint4(id) / 1e5::float8 END AS f,
+           ('{0,-0,NaN,-NaN,Infinity,-Infinity,1.5,-1.5,-2,1e-30}'::float8[])[hashint4(id) % 11] AS signed,
            hashint4(-id) / 100.0 AS n, (hashint4(id) % 9)::int2 / 7 AS s
     FROM generate_series(1, 3000) id;
     CREATE VIEW guarded WITH (security_barrier) AS SELECT * FROM t WHERE id % 5 > 0;
@@ -53,9 +54,11 @@ fn frames(rng: &mut StdRng) -> (String, [String; 2]) {
     let counts = [["20", "1"], ["3", "0"], ["5000", "2"]];
     let times =
         [["'30 hours'", "'5 hours'"], ["'7 days'", "'1 day'"], ["'1 month'", "'0'"], ["'1 day -1 hour'", "'1 s'"]];
-    let (key, mode, offsets) = match rng.random_range(0..4) {
+    let (key, mode, offsets) = match rng.random_range(0..6) {
         0 => (pick(rng, &["id", "shuffled", "at"]), "ROWS", pick(rng, &counts)),
-        1 => (pick(rng, &["tied", "stamp", "day"]), "GROUPS", pick(rng, &counts)),
+        1 => (pick(rng, &["tied", "stamp", "day", "signed", "signed::real"]), "GROUPS", pick(rng, &counts)),
+        4 => (pick(rng, &["tied, id", "name DESC, shuffled", "id::text", "day, note, at"]), "ROWS", pick(rng, &counts)),
+        5 => (pick(rng, &["name", "day, name", "tied::numeric", "signed DESC, s"]), "GROUPS", pick(rng, &counts)),
         2 => (pick(rng, &["tied", "shuffled", "many"]), "RANGE", pick(rng, &counts)),
         _ => (pick(rng, &["at", "stamp", "day", "local"]), "RANGE", pick(rng, &times)),
     };
@@ -67,9 +70,22 @@ fn query(rng: &mut StdRng) -> String {
     let partition =
         pick(rng, &["", "PARTITION BY g", "PARTITION BY name", "PARTITION BY many", "PARTITION BY id % 70, name"]);
     let (order, [first, second]) = frames(rng);
-    let mut score = || format!("{}({})", pick(rng, &["zscore", "modified_zscore"]), pick(rng, &["f", "n", "s"]));
-    let (z, other) = (score(), score());
-    let others = match rng.random_range(0..6) {
+    let mut call = |functions: &[&str]| format!("{}({})", pick(rng, functions), pick(rng, &["f", "n", "s"]));
+    let [z, other] = [(); 2].map(|()| call(&["zscore", "modified_zscore"]));
+    let (baseline, statistic) = (call(&["zscore_agg", "modified_zscore_agg"]), call(&["zscore_median", "zscore_mad"]));
+    let over = format!(
+        "{} OVER ({partition} {})",
+        pick(rng, &["", "FILTER (WHERE id % 3 > 0)"]),
+        // PostgreSQL starts an aggregate again at each row of a frame with an exclusion.
+        if second.contains("EXCLUDE") && !partition.contains("70") && !partition.contains("many") {
+            String::new()
+        } else {
+            format!("{order} {second}")
+        }
+    );
+    let others = match rng.random_range(0..10) {
+        6 | 7 => format!("({baseline} {over}).*,"),
+        8 | 9 => format!("{statistic} {over},"),
         4 => format!("{other} OVER (PARTITION BY {}) * id,", pick(rng, &["g", "many", "name"])),
         5 => format!("zscore(n) OVER (), {other} OVER (PARTITION BY g ORDER BY shuffled ROWS 9 PRECEDING),"),
         0 => format!("{other} OVER ({partition} {order} {second}),"),
@@ -112,7 +128,7 @@ fn generated_frames_do_not_depend_on_the_node() {
     let traits = ["Order Key", "Parallel Custom", "partitioned", "Early Filter"];
     let mut seen = [0; 4];
     let mut stacked = 0;
-    for case in 0..300 {
+    for case in 0..500 {
         let mut rng = seeded(case);
         db.run(&format!(
             "SET max_parallel_workers_per_gather = {}; SET work_mem = '{}'; SET parallel_leader_participation = {}",
@@ -135,10 +151,9 @@ fn generated_frames_do_not_depend_on_the_node() {
 fn frames_that_the_node_does_not_understand_are_left_to_the_window_node() {
     let mut db = with_table();
     for window in [
-        "ORDER BY note",
         "PARTITION BY g ROWS 3 PRECEDING",
         "ORDER BY f RANGE 1.5 PRECEDING",
-        "ORDER BY day, id ROWS 3 PRECEDING",
+        "ORDER BY at::time RANGE '1 hour' PRECEDING",
         "ORDER BY id ROWS (SELECT 3) PRECEDING",
         "ORDER BY id ROWS -1 PRECEDING",
         "ORDER BY id ROWS NULL PRECEDING",
@@ -147,6 +162,114 @@ fn frames_that_the_node_does_not_understand_are_left_to_the_window_node() {
     }
     db.assert_error("SELECT zscore(f) OVER (ORDER BY at RANGE '-1 hour' PRECEDING) FROM t", "22013", &[]);
     db.assert_error("SELECT adjusted_zscore(f) OVER (ORDER BY id) FROM t", "0A000", &[]);
+}
+
+#[test]
+fn aggregates_over_whole_partitions_do_not_depend_on_the_node() {
+    let mut db = with_table();
+    for aggregate in ["zscore_agg", "modified_zscore_agg", "zscore_median", "zscore_mad"] {
+        let bare = format!("SELECT {aggregate}(f) OVER (PARTITION BY g) FROM t");
+        assert!(db.reconnect().plan(&bare).contains(NODE), "{aggregate} in a connection's first query");
+        for partition in ["", "PARTITION BY g", "PARTITION BY many", "PARTITION BY id"] {
+            for filter in ["", "FILTER (WHERE note > 'ww')", "FILTER (WHERE false)"] {
+                let fields = if aggregate.ends_with("agg") { ".*" } else { "" };
+                let sql = format!("SELECT id, ({aggregate}(f) {filter} OVER ({partition})){fields} FROM t");
+                assert_same_without_node(&mut db, &sql);
+                assert!(db.plan(&sql).contains(NODE), "{sql}");
+            }
+        }
+    }
+    let guarded = "SELECT id, zscore(f, zscore_agg(1.0 / s) FILTER (WHERE s <> 0) OVER (PARTITION BY g)) FROM t";
+    assert_same_without_node(&mut db, guarded);
+    db.run(
+        "CREATE FUNCTION leader_only(int) RETURNS bool STABLE PARALLEL RESTRICTED LANGUAGE plpgsql AS 'BEGIN RETURN true; END'",
+    );
+    let plan = db.plan("SELECT zscore_agg(f) FILTER (WHERE leader_only(id)) OVER () FROM t");
+    assert!(plan.contains(NODE) && !plan.contains(&format!("Parallel {NODE}")), "{plan}");
+}
+
+#[test]
+fn an_aggregate_that_only_resembles_ours_is_left_to_the_window_node() {
+    let mut db = with_table();
+    db.run(
+        "CREATE AGGREGATE seeded(float8) (STYPE = bytea, SFUNC = zscore_agg_step, FINALFUNC = zscore_agg_final, INITCOND = '');
+         CREATE AGGREGATE unfinished(float8) (STYPE = bytea, SFUNC = zscore_agg_step)",
+    );
+    for aggregate in ["seeded", "unfinished"] {
+        assert!(!db.plan(&format!("SELECT {aggregate}(f) OVER () FROM t")).contains(NODE), "{aggregate}");
+    }
+}
+
+#[test]
+fn a_limit_on_the_most_extreme_rows_is_applied_early_where_that_changes_nothing() {
+    let mut db = with_table();
+    for window in ["PARTITION BY g", "PARTITION BY g ORDER BY id ROWS BETWEEN 9 PRECEDING AND 1 PRECEDING"] {
+        // Equal scores are common with this column, and both NULL and NaN are there.
+        let scored = format!("SELECT id, modified_zscore(round(f / 4000)) OVER ({window}) AS z FROM t");
+        let outer = |rest: &str| format!("SELECT * FROM ({scored}) s {rest}");
+        for (sql, is_early) in [
+            (format!("{scored} ORDER BY z, id LIMIT 7"), true),
+            (format!("{scored} ORDER BY z DESC NULLS LAST, id LIMIT 70 OFFSET 30"), true),
+            (outer("ORDER BY abs(z) DESC, id LIMIT 200"), true),
+            (outer("WHERE z IS NOT NULL ORDER BY abs(z) DESC, id DESC LIMIT 70"), true),
+            (outer("ORDER BY z FETCH FIRST 3 ROWS WITH TIES"), true),
+            (outer("ORDER BY abs(z), id LIMIT 7"), false),
+            (outer("WHERE id % 9 = 0 ORDER BY z, id LIMIT 7"), false),
+            (outer("JOIN generate_series(1, 90) id USING (id) ORDER BY z, id LIMIT 7"), false),
+            (outer("ORDER BY z, id LIMIT (SELECT 7)"), false),
+            (format!("SELECT DISTINCT z FROM ({scored}) s ORDER BY z LIMIT 7"), false),
+            (format!("SELECT z, count(*) FROM ({scored}) s GROUP BY z ORDER BY z LIMIT 7"), false),
+            (format!("SELECT id, count(*) OVER () FROM ({scored}) s ORDER BY z, id LIMIT 7"), false),
+        ] {
+            assert_same_without_node(&mut db, &sql);
+            assert_eq!(db.plan(&sql).contains("Early Limit"), is_early, "{sql}");
+        }
+    }
+    let plan = db.text("EXPLAIN ANALYZE SELECT zscore(n) OVER () AS z FROM t ORDER BY z LIMIT 3");
+    let node = plan.lines().find(|line| line.contains(NODE)).unwrap();
+    let rows: f64 = node.rsplit("rows=").next().unwrap().split(' ').next().unwrap().parse().unwrap();
+    assert!(rows < 150.0, "{plan}");
+}
+
+#[test]
+fn keys_with_one_hash_stay_apart() {
+    let mut db = with_table();
+    db.run(
+        "CREATE TYPE colour AS ENUM ('red', 'green', 'blue');
+         CREATE FUNCTION one_hash(colour) RETURNS int IMMUTABLE PARALLEL SAFE LANGUAGE sql AS 'SELECT 1';
+         CREATE FUNCTION same(colour, colour) RETURNS bool IMMUTABLE PARALLEL SAFE LANGUAGE sql AS 'SELECT enum_eq($1, $2)';
+         CREATE FUNCTION less(colour, colour) RETURNS bool IMMUTABLE PARALLEL SAFE LANGUAGE sql AS 'SELECT enum_lt($1, $2)';
+         CREATE FUNCTION compare(colour, colour) RETURNS int IMMUTABLE PARALLEL SAFE LANGUAGE sql AS 'SELECT enum_cmp($1, $2)';
+         CREATE OPERATOR = (LEFTARG = colour, RIGHTARG = colour, FUNCTION = same, HASHES);
+         CREATE OPERATOR < (LEFTARG = colour, RIGHTARG = colour, FUNCTION = less);
+         CREATE OPERATOR CLASS ordered DEFAULT FOR TYPE colour USING btree
+         AS OPERATOR 1 <, OPERATOR 3 =, FUNCTION 1 compare(colour, colour);
+         CREATE OPERATOR CLASS hashed DEFAULT FOR TYPE colour USING hash AS OPERATOR 1 =, FUNCTION 1 one_hash(colour);
+         CREATE TABLE painted AS SELECT id, shuffled, f, (enum_range(NULL::colour))[id % 4] AS c FROM t",
+    );
+    let sql = "SELECT id, zscore(f) OVER (PARTITION BY c ORDER BY shuffled ROWS 5 PRECEDING) FROM painted";
+    for work_mem in ["64kB", "4MB"] {
+        db.run(&format!("SET work_mem = '{work_mem}'"));
+        assert_same_without_node(&mut db, sql);
+        assert!(db.plan(sql).contains("partitioned"));
+    }
+}
+
+#[test]
+fn a_series_of_many_sorted_runs_is_merged_in_order() {
+    let mut db = Db::create();
+    db.run(
+        "CREATE TABLE long AS SELECT id, hashint4(id) % 500 AS a, md5(id::text) AS b, hashint4(-id) AS x, id % 3 AS g
+                              FROM generate_series(1, 40000) id;
+         UPDATE long SET b = b || (SELECT string_agg(md5(n::text), '') FROM generate_series(1, 900) n) WHERE id % 9000 = 0;
+         ANALYZE long; SET work_mem = '64kB'",
+    );
+    for window in ["ORDER BY a, b || '' ROWS 3 PRECEDING", "PARTITION BY g ORDER BY a DESC GROUPS 1 PRECEDING"] {
+        let sql = format!("SELECT id, zscore(x) OVER ({window}) FROM long");
+        assert_same_without_node(&mut db, &sql);
+        assert!(db.plan(&sql).contains(NODE));
+    }
+    assert_no_temporary_files(&mut db);
 }
 
 #[test]

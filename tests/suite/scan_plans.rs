@@ -343,6 +343,11 @@ fn ten_million_rows_take_under_40_mb_and_can_be_cancelled() {
 
 #[test]
 fn losing_a_worker_is_an_error_and_not_a_hang() {
+    lose_workers("");
+    lose_workers("PARTITION BY g ORDER BY id ROWS 48 PRECEDING");
+}
+
+fn lose_workers(window: &str) {
     let mut db = with_rows();
     // The process that draws the first row stalls, so the others end up waiting for it at the barrier.
     db.run(&format!(
@@ -350,7 +355,7 @@ fn losing_a_worker_is_an_error_and_not_a_hang() {
          AS $$ BEGIN IF id = 1 THEN PERFORM pg_sleep(60); END IF; RETURN true; END $$;
          {FORCE_PARALLEL}; SET work_mem = '64kB'"
     ));
-    let sql = "SELECT max(z) FROM (SELECT modified_zscore(x) OVER () z FROM t WHERE stall(id)) s";
+    let sql = &format!("SELECT max(z) FROM (SELECT modified_zscore(x) OVER ({window}) z FROM t WHERE stall(id)) s");
     assert!(db.plan(sql).contains(&format!("Parallel {NODE}")));
     let (mut observer, pid) = (db.reconnect(), db.text("SELECT pg_backend_pid()"));
     let workers = format!("FROM pg_stat_activity WHERE leader_pid = {pid} AND pid <> {pid}");

@@ -37,12 +37,16 @@ fn only_the_needed_rows_are_read() {
     let sql = format!("SELECT * FROM v WHERE {LAST_DAY}");
     assert_eq!(rows_read(&mut db.reconnect(), &sql), 30.0, "in a connection's first query");
     assert!(db.plan(&sql).contains("Index Cond: (t.at >= "));
+    let bands = "SELECT *, modified_zscore_agg(x) OVER (ORDER BY at RANGE '6 hours' PRECEDING) AS b FROM t";
+    let filtered = db.plan("SELECT * FROM v WHERE at >= '2025-02-01 00:00+00' AND abs(z) > 1");
+    assert!(filtered.contains("Early Filter") && filtered.contains("t.at >= "), "{filtered}");
     for (sql, rows) in [
         (format!("{sql} AND g = 1"), 15.0),
         (format!("{sql} AND (g = 1 OR g IS NULL) AND is_outlier(z, 1)"), 15.0),
         ("SELECT * FROM v WHERE at = '2025-02-01 00:00+00'".into(), 7.0),
         ("SELECT * FROM v WHERE at BETWEEN '2025-02-01 00:00+00' AND '2025-02-01 09:00+00'".into(), 16.0),
         ("SELECT * FROM v WHERE at > (SELECT timestamptz '2025-04-10 00:00+00')".into(), 30.0),
+        (format!("SELECT id, (b).* FROM ({bands}) s WHERE {LAST_DAY}"), 30.0),
         (
             "SELECT * FROM (SELECT id, zscore(x) OVER (ORDER BY id ROWS 9 PRECEDING) FROM t) s WHERE id < 50".into(),
             50.0,
@@ -177,7 +181,7 @@ fn generated_bounds_change_no_answer() {
         let sql = format!(
             "SELECT {outputs}
              FROM (SELECT *, {}(x) OVER ({first}) AS z, sum(x) OVER ({second}) AS total FROM t) s WHERE {test} {}",
-            pick(rng, &["zscore", "modified_zscore"]),
+            pick(rng, &["zscore", "modified_zscore", "zscore_median"]),
             pick(rng, &["", "", "AND g = 1"]),
         );
         assert_same_without_node(&mut db, &sql);

@@ -8,7 +8,7 @@ use crate::pg::order::{OrderColumn, RangeTest};
 use crate::spill::tape::{Tape, TapeReader};
 use crate::stats::{Exclusion, FrameRows};
 
-/// A row's sort key, and the number of its group of peers.
+/// A row's first sort key if that is a number, and the number of its group of peers.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Place {
@@ -18,9 +18,10 @@ pub struct Place {
 }
 
 impl Place {
+    /// `differs` is whether the row differs from the previous one in a further key.
     #[inline(always)]
-    pub fn after(previous: Option<Self>, key: Option<i64>) -> Self {
-        let group = previous.map_or(0, |previous| previous.group() + i64::from(previous.key() != key));
+    pub fn after(previous: Option<Self>, key: Option<i64>, differs: bool) -> Self {
+        let group = previous.map_or(0, |previous| previous.group() + i64::from(differs || previous.key() != key));
         Self { key: key.unwrap_or_default(), group: 2 * group + i64::from(key.is_none()) }
     }
 

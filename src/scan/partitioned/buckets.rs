@@ -6,12 +6,10 @@ use crate::pg::parallel::Participant;
 use crate::pg::row::ScanRowType;
 use crate::scan::run::SpoolMessage;
 use crate::spill::spool::RowSpool;
-use crate::spill::tape::Readers;
+use crate::spill::tape::{MIN_BUDGET_BYTES, Readers};
 
 /// Each has a temporary file. Beyond this many they are too large for memory, and are sorted on disk.
 const MOST_BUCKETS: usize = 512;
-/// A bucket's buffer is at least a page.
-const LEAST_BUFFER_BYTES: usize = 8192;
 /// Buckets are meant to be this much smaller than they may be, as they are not all of one size.
 const HEADROOM: usize = 2;
 /// The golden ratio in 32 bits, which makes the high bits of a hash differ from those that the table of groups uses.
@@ -64,7 +62,7 @@ impl<'m> Splitter<'m> {
         'm: 'a,
     {
         let budget = PartitionBudget::get();
-        let most = MOST_BUCKETS.min(budget.buffers / LEAST_BUFFER_BYTES).max(1);
+        let most = MOST_BUCKETS.min(budget.buffers / MIN_BUDGET_BYTES).max(1);
         let count = (HEADROOM * bytes).div_ceil(budget.bucket).clamp(1, most);
         let new_bucket = |_| RowSpool::new(self.memory, self.row_type, budget.buffers / count, Readers::ThisProcess);
         let mut buckets = self.memory.collect((0..count).map(new_bucket));

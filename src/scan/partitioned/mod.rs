@@ -7,42 +7,50 @@
 
 mod bounds;
 mod buckets;
+mod merged;
+mod order;
 mod scorer;
 mod sorted;
 
 use buckets::Splitter;
+use merged::MergedRuns;
+use order::WindowOrder;
 use scorer::PartitionScorer;
-use sorted::{Entry, SortedBlock};
+use sorted::SortedBlock;
 
+use super::filter::EarlyFilter;
+use super::output::Outcome;
 use super::run::SpoolMessage;
 use super::setup::Setup;
 use crate::pg::budget::PartitionBudget;
 use crate::pg::groups::Groups;
 use crate::pg::memory::{Buffer, Memory, Scratch};
-use crate::pg::order::OrderColumn;
 use crate::pg::parallel::ParallelState;
 use crate::pg::row::ScanRow;
-use crate::pg::sorter::{SortedRows, Sorter};
 use crate::spill::spool::RowSpool;
 use crate::spill::tape::Readers;
 use crate::stats::Rules;
 
 pub struct PartitionedRun<'m> {
     memory: Memory<'m>,
-    order: Option<OrderColumn<'m>>,
+    order: WindowOrder<'m>,
     /// Those that have yet to be sorted.
     buckets: Buffer<'m, RowSpool<'m>>,
+    /// The key of the current partition.
     groups: Groups<'m>,
+    /// Rows that have the hash of a partition and another key. They make a further bucket.
+    collided: RowSpool<'m>,
     block: SortedBlock<'m>,
     /// A bucket that is too large for the block.
-    large_bucket: Option<SortedRows<'m>>,
+    large_bucket: MergedRuns<'m>,
     /// The rows of the current partition, unless they are in the block.
     spool: RowSpool<'m>,
     is_spooled: bool,
     scorer: PartitionScorer<'m>,
     rules: Buffer<'m, Rules>,
     /// Those of the current row.
-    scores: Buffer<'m, Option<f64>>,
+    scores: Buffer<'m, Outcome>,
+    filter: EarlyFilter<'m>,
     scratch: Scratch<'m>,
     pub partitions: usize,
 }
@@ -50,19 +58,21 @@ pub struct PartitionedRun<'m> {
 impl<'m> PartitionedRun<'m> {
     pub fn new(memory: Memory<'m>, setup: &Setup<'m>) -> Self {
         let layout = setup.layout;
-        let order = layout.order.as_ref().map(|key| OrderColumn::new(setup.row_type, key));
+        let order = WindowOrder::new(memory, setup.row_type, &layout.order);
         Self {
             memory,
             order,
             buckets: Buffer::new_in(memory),
             groups: Groups::new(memory, setup.row_type, &layout.keys),
-            block: SortedBlock::new(memory, setup.row_type),
-            large_bucket: None,
+            collided: new_spool(memory, setup, Readers::ThisProcess),
+            block: SortedBlock::new(memory, setup.row_type, order),
+            large_bucket: MergedRuns::new(memory, setup.row_type, order),
             spool: new_spool(memory, setup, Readers::ThisProcess),
             is_spooled: false,
-            scorer: PartitionScorer::new(memory, layout, order),
+            scorer: PartitionScorer::new(memory, setup, order),
             rules: Buffer::new_in(memory),
-            scores: memory.collect(layout.scores.iter().map(|_| None)),
+            scores: memory.collect(layout.scores.iter().map(|_| Outcome::NULL)),
+            filter: EarlyFilter::new(memory, layout),
             scratch: Scratch::new(memory),
             partitions: 0,
         }
@@ -96,11 +106,12 @@ impl<'m> PartitionedRun<'m> {
 
     /// One series is often stored in order, and then needs no sort.
     fn read_only_partition(&mut self, setup: &mut Setup<'m>) {
-        let mut previous = Entry::FIRST;
+        let mut previous = None;
         let mut is_in_order = true;
         while let Some(row) = setup.first_scan.next() {
-            let entry = Entry::new(self.order.as_ref(), row, 0);
-            is_in_order &= std::mem::replace(&mut previous, entry) <= entry;
+            let entry = self.order.entry(0, row, 0);
+            let follows = |previous| previous < entry || (previous == entry && !self.order.rest.has_keys());
+            is_in_order &= previous.replace(entry).is_none_or(follows);
             self.scratch.run(
                 #[inline(always)]
                 || {
@@ -122,7 +133,7 @@ impl<'m> PartitionedRun<'m> {
 
     /// The next row that is wanted, and its scores.
     #[inline(always)]
-    pub fn next<'a>(&'a mut self, setup: &Setup<'m>) -> Option<(&'a ScanRow<'m>, &'a [Option<f64>])> {
+    pub fn next<'a>(&'a mut self, setup: &Setup<'m>) -> Option<(&'a ScanRow<'m>, &'a [Outcome])> {
         let position = loop {
             let Some(position) = self.scorer.score_next(&self.rules, &mut self.scores) else {
                 self.next_partition(setup)?;
@@ -131,62 +142,59 @@ impl<'m> PartitionedRun<'m> {
             if self.is_spooled {
                 self.spool.next();
             }
-            if setup.layout.wants(&self.scores) {
+            if self.filter.passes(&self.scores) {
                 break position;
             }
         };
         Some((if self.is_spooled { self.spool.current()? } else { self.block.row(position) }, &self.scores))
     }
 
-    pub fn end(self) {
-        self.large_bucket.into_iter().for_each(SortedRows::end);
-    }
-
     #[inline(never)]
     fn next_partition(&mut self, setup: &Setup<'m>) -> Option<()> {
         self.scorer.clear();
-        loop {
-            self.is_spooled = self.next_of_large_bucket().is_some();
-            if self.is_spooled || self.block.next_partition(&mut self.scorer, self.scratch).is_some() {
-                self.fit(setup);
-                return Some(());
-            }
-            let bucket = self.buckets.pop()?;
-            if bucket.bytes() <= PartitionBudget::get().bucket {
-                self.block.load(bucket, &mut self.groups, self.order.as_ref(), self.scratch);
-            } else {
-                self.sort_large_bucket(setup, bucket);
-            }
-        }
-    }
-
-    fn sort_large_bucket(&mut self, setup: &Setup<'m>, mut bucket: RowSpool) {
-        // The sort gets the block's memory.
-        self.block = SortedBlock::new(self.memory, setup.row_type);
-        let keys: Vec<_> = setup.layout.keys.iter().copied().chain(setup.layout.order).collect();
-        let mut sorter = Sorter::new(self.memory, setup.row_type, &keys);
-        while let Some((_, row)) = bucket.next() {
-            self.scratch.run(|| sorter.push(row));
-        }
-        drop(bucket);
-        self.large_bucket = Some(sorter.sort());
-    }
-
-    fn next_of_large_bucket(&mut self) -> Option<()> {
-        self.large_bucket.take_if(|rows| rows.current().is_none()).into_iter().for_each(SortedRows::end);
-        let rows = self.large_bucket.as_mut()?;
         self.groups.clear();
         self.spool.clear();
-        let first = rows.current()?;
-        self.scratch.run(|| self.groups.add(first));
-        while let Some(row) = rows.current().filter(|row| self.scratch.run(|| self.groups.find(row)).is_some()) {
-            self.scratch.run(|| {
-                self.scorer.push(row);
-                self.spool.push(0, row);
-            });
-            rows.advance();
+        while self.next_stretch().is_none() {
+            let bucket = match self.collided.bytes() {
+                0 => self.buckets.pop()?,
+                _ => std::mem::replace(&mut self.collided, new_spool(self.memory, setup, Readers::ThisProcess)),
+            };
+            self.block.open(bucket);
+            self.is_spooled = self.block.has_more();
+            if self.is_spooled {
+                self.large_bucket.sort(&mut self.block);
+            }
         }
+        self.fit(setup);
         Some(())
+    }
+
+    /// Gives the scorer the first partition among the rows of the bucket's next hash, if there is one.
+    fn next_stretch(&mut self) -> Option<()> {
+        let Self { scorer, groups, collided, spool, scratch, is_spooled, .. } = self;
+        let mut take = |hash, row: &ScanRow| {
+            scratch.run(
+                #[inline(always)]
+                || {
+                    if scorer.is_empty() {
+                        groups.add(row);
+                    } else if !groups.holds(0, row) {
+                        collided.push(hash, row);
+                        return false;
+                    }
+                    scorer.push(row);
+                    if *is_spooled {
+                        spool.push(0, row);
+                    }
+                    true
+                },
+            )
+        };
+        if *is_spooled {
+            self.large_bucket.next_stretch(|hash, row| _ = take(hash, row))
+        } else {
+            self.block.next_stretch(take)
+        }
     }
 
     /// Like the window functions, it finds fault with an option only if there is a row to score.

@@ -3,12 +3,14 @@
 use bytemuck::Zeroable;
 
 use super::bounds::{FrameBounds, Place};
+use super::order::WindowOrder;
 use crate::pg::budget::PartitionBudget;
 use crate::pg::memory::{Buffer, Memory};
-use crate::pg::order::OrderColumn;
 use crate::pg::row::ScanRow;
-use crate::scan::layout::Layout;
+use crate::scan::output::{Outcome, Output};
+use crate::scan::setup::Setup;
 use crate::spill::bag::Store;
+use crate::spill::block::RowCopy;
 use crate::spill::summary::Summary;
 use crate::spill::tape::{Readers, Tape, TapeReader};
 use crate::stats::{Fit, FrameEngine, Rules, Selector};
@@ -21,6 +23,7 @@ enum Baseline<'m> {
 
 struct ScoreState<'m> {
     column: usize,
+    output: Output,
     values: Tape<'m>,
     reader: TapeReader<'m>,
     baseline: Baseline<'m>,
@@ -28,7 +31,9 @@ struct ScoreState<'m> {
 
 pub struct PartitionScorer<'m> {
     scores: Buffer<'m, ScoreState<'m>>,
-    order: Option<OrderColumn<'m>>,
+    order: WindowOrder<'m>,
+    /// Kept only if it takes more than a number to tell peers.
+    previous: RowCopy<'m>,
     /// Empty unless a frame needs them.
     places: Tape<'m>,
     needs_places: bool,
@@ -41,7 +46,8 @@ pub struct PartitionScorer<'m> {
 }
 
 impl<'m> PartitionScorer<'m> {
-    pub fn new(memory: Memory<'m>, layout: &Layout, order: Option<OrderColumn<'m>>) -> Self {
+    pub fn new(memory: Memory<'m>, setup: &Setup<'m>, order: WindowOrder<'m>) -> Self {
+        let layout = setup.layout;
         let budget = PartitionBudget::get();
         let tape = || Tape::new(memory, budget.values / (layout.scores.len() + 1), Readers::ThisProcess);
         let store = Store::new(memory, budget.fit.values, Readers::ThisProcess);
@@ -53,15 +59,22 @@ impl<'m> PartitionScorer<'m> {
                     let engine = FrameEngine::new(own_memory, score.method, frame.exclusion, frame.starts_at_first_row);
                     Baseline::Moving(
                         engine.expect("a method that slides"),
-                        FrameBounds::new(memory, frame, order.as_ref()),
+                        FrameBounds::new(memory, frame, order.number.as_ref()),
                     )
                 }
             };
-            ScoreState { column: score.column, values: tape(), reader: TapeReader::new(memory), baseline }
+            ScoreState {
+                column: score.column,
+                output: score.output,
+                values: tape(),
+                reader: TapeReader::new(memory),
+                baseline,
+            }
         });
         Self {
             scores: memory.collect(scores),
             order,
+            previous: RowCopy::new(memory, setup.row_type),
             places: tape(),
             needs_places: layout.scores.iter().any(|score| score.frame.is_some_and(|frame| frame.needs_peers())),
             last_place: None,
@@ -98,7 +111,8 @@ impl<'m> PartitionScorer<'m> {
     pub fn push(&mut self, row: &ScanRow) {
         self.rows += 1;
         if self.needs_places {
-            let place = Place::after(self.last_place, self.order.and_then(|order| order.read(row)));
+            let differs = self.order.rest.has_keys() && self.differs_from_previous(row);
+            let place = Place::after(self.last_place, self.order.number.and_then(|column| column.read(row)), differs);
             self.places.push(place);
             self.last_place = Some(place);
         }
@@ -111,18 +125,30 @@ impl<'m> PartitionScorer<'m> {
         }
     }
 
+    fn differs_from_previous(&mut self, row: &ScanRow) -> bool {
+        let differs = self.previous.get().is_none_or(|previous| self.order.rest.compare(previous, row).is_ne());
+        if differs {
+            self.previous.set(row);
+        }
+        differs
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rows == 0
+    }
+
     /// Once it has all the rows.
     pub fn fit(&mut self, rules: &[Rules]) {
         for (score, rules) in self.scores.iter_mut().zip(rules) {
             if let Baseline::Whole(summary, fit) = &mut score.baseline {
-                *fit = summary.fit(&mut self.store, &mut self.selector, rules.population);
+                *fit = score.output.fit(summary, &mut self.store, &mut self.selector, rules);
             }
         }
     }
 
     /// Sets the scores of the next row, and returns its position.
     #[inline(always)]
-    pub fn score_next(&mut self, rules: &[Rules], results: &mut [Option<f64>]) -> Option<u64> {
+    pub fn score_next(&mut self, rules: &[Rules], results: &mut [Outcome]) -> Option<u64> {
         let current = self.scored;
         if current == self.rows {
             return None;
@@ -130,16 +156,16 @@ impl<'m> PartitionScorer<'m> {
         self.scored += 1;
         let own = if self.needs_places { self.place_reader.read(&self.places) } else { Place::zeroed() };
         for ((score, rules), result) in self.scores.iter_mut().zip(rules).zip(results) {
-            *result = match &mut score.baseline {
-                Baseline::Whole(_, fit) => fit.score(score.reader.read(&score.values), rules),
+            match &mut score.baseline {
+                Baseline::Whole(_, fit) => score.output.set(result, fit, || score.reader.read(&score.values), rules),
                 Baseline::Moving(engine, bounds) => {
                     let frame = bounds.of(&self.places, current, own);
                     for _ in engine.rows_read()..frame.span.end.max(current + 1).min(self.rows) {
                         engine.push(score.reader.read(&score.values));
                     }
-                    engine.score(current, frame, rules)
+                    score.output.set_from_frame(result, engine, current, frame, rules);
                 }
-            };
+            }
         }
         Some(current)
     }

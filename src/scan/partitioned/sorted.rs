@@ -1,120 +1,137 @@
-//! Puts the rows of a bucket in order, partition by partition.
+//! Sorts as many rows of a bucket as fit in memory.
 
-use super::scorer::PartitionScorer;
-use crate::pg::groups::Groups;
+use std::ops::Range;
+
+use hashbrown::HashTable;
+
+use super::order::{SortEntry, WindowOrder};
+use crate::pg::budget::PartitionBudget;
+use crate::pg::groups::spread;
 use crate::pg::guard::allow_cancel;
-use crate::pg::memory::{Buffer, Memory, Scratch};
-use crate::pg::order::OrderColumn;
+use crate::pg::memory::{Buffer, Memory};
 use crate::pg::row::{ScanRow, ScanRowType};
 use crate::spill::block::RowBlock;
 use crate::spill::spool::RowSpool;
 
-/// A row of the block. They compare as the window's ORDER BY has it, and ties as they came.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Entry {
-    /// -1 for a NULL that comes first, and 1 for one that comes last.
-    null: i32,
-    key: i64,
-    index: u32,
+/// The rows that have one hash, which nearly always means one partition.
+#[derive(Clone, Copy)]
+struct Stretch {
+    hash: u32,
+    /// Where they stand among the entries.
+    start: u32,
+    end: u32,
 }
 
-impl Entry {
-    pub const FIRST: Self = Self { null: -1, key: 0, index: 0 };
-
-    #[inline(always)]
-    pub fn new(order: Option<&OrderColumn>, row: &ScanRow, index: u32) -> Self {
-        let (null, key) = order.map_or((0, 0), |order| match order.read(row) {
-            Some(key) => (0, if order.is_descending { !key } else { key }),
-            None => (if order.nulls_first { -1 } else { 1 }, 0),
-        });
-        Self { null, key, index }
-    }
-}
-
-/// A bucket that fits in memory.
 pub struct SortedBlock<'m> {
     rows: RowBlock<'m>,
-    /// Each row's partition.
-    partitions: Buffer<'m, u32>,
-    /// The rows by partition, and where each partition ends among them.
-    by_partition: Buffer<'m, u32>,
-    ends: Buffer<'m, u32>,
-    next_partition: usize,
-    /// Of each row, and of the current partition in order.
-    entries: Buffer<'m, Entry>,
-    current: Buffer<'m, Entry>,
+    order: WindowOrder<'m>,
+    /// Those that have yet to be taken.
+    stretches: Buffer<'m, Stretch>,
+    /// Each hash, and the index of its stretch.
+    by_hash: HashTable<(u32, u32), Memory<'m>>,
+    stretch_of_row: Buffer<'m, u32>,
+    entries: Buffer<'m, SortEntry>,
+    /// Where the entries of the stretch that was last taken start.
+    current: usize,
 }
 
 impl<'m> SortedBlock<'m> {
-    pub fn new(memory: Memory<'m>, row_type: &'m ScanRowType<'m>) -> Self {
+    pub fn new(memory: Memory<'m>, row_type: &'m ScanRowType<'m>, order: WindowOrder<'m>) -> Self {
         Self {
             rows: RowBlock::new(memory, row_type),
-            partitions: Buffer::new_in(memory),
-            by_partition: Buffer::new_in(memory),
-            ends: Buffer::new_in(memory),
-            next_partition: 0,
+            order,
+            stretches: Buffer::new_in(memory),
+            by_hash: HashTable::new_in(memory),
+            stretch_of_row: Buffer::new_in(memory),
             entries: Buffer::new_in(memory),
-            current: Buffer::new_in(memory),
+            current: 0,
         }
     }
 
-    pub fn load(&mut self, mut bucket: RowSpool, groups: &mut Groups, order: Option<&OrderColumn>, scratch: Scratch) {
-        groups.clear();
-        self.rows.clear_for(bucket.bytes());
-        self.partitions.clear();
-        self.entries.clear();
-        self.ends.clear();
-        self.next_partition = 0;
-        while let Some((hash, row)) = bucket.next() {
-            scratch.run(
-                #[inline(always)]
-                || {
-                    let partition = groups.find_hashed(hash, row).unwrap_or_else(|| {
-                        self.ends.push(0);
-                        groups.add(row)
-                    });
-                    self.ends[partition as usize] += 1;
-                    self.partitions.push(partition);
-                    self.entries.push(Entry::new(order, row, self.rows.push(row)));
-                },
-            );
-        }
+    /// Loads the first rows of a bucket.
+    pub fn open(&mut self, bucket: RowSpool<'m>) {
+        self.rows.open(bucket);
+        self.load_more();
+    }
 
-        // A counting sort: the sizes become starts, which move on to the ends as the rows are placed.
-        let mut start = 0;
-        for size in &mut self.ends {
-            start += std::mem::replace(size, start);
+    /// Whether the bucket has rows that have not been loaded.
+    pub fn has_more(&self) -> bool {
+        self.rows.has_more()
+    }
+
+    /// Loads the next rows, and brings those of each hash together by a counting sort.
+    pub fn load_more(&mut self) {
+        self.stretches.clear();
+        self.by_hash.clear();
+        self.stretch_of_row.clear();
+        self.rows.load(
+            PartitionBudget::get().bucket,
+            #[inline(always)]
+            |hash| {
+                let found = self.by_hash.entry(spread(hash), |known| known.0 == hash, |known| spread(known.0));
+                let found = found.or_insert_with(|| {
+                    self.stretches.push(Stretch { hash, start: 0, end: 0 });
+                    (hash, self.stretches.len() as u32 - 1)
+                });
+                let (_, stretch) = *found.get();
+                self.stretches[stretch as usize].end += 1;
+                self.stretch_of_row.push(stretch);
+            },
+        );
+
+        // So far each end is a size. It now starts at the start, and moves on as the rows are placed.
+        let mut placed = 0;
+        for stretch in &mut self.stretches {
+            stretch.start = placed;
+            placed += std::mem::replace(&mut stretch.end, placed);
         }
-        self.by_partition.resize(self.partitions.len(), 0);
-        for (index, &partition) in (0..).zip(&self.partitions) {
-            let place = &mut self.ends[partition as usize];
-            self.by_partition[*place as usize] = index;
-            *place += 1;
+        self.entries.resize(placed as usize, SortEntry::default());
+        for (index, &stretch) in (0..).zip(&self.stretch_of_row) {
+            let Stretch { hash, end, .. } = &mut self.stretches[stretch as usize];
+            self.entries[*end as usize] = self.order.entry(*hash, self.rows.get(index), index);
+            *end += 1;
         }
     }
 
-    /// Gives the next partition to `scorer`, if there is one.
-    pub fn next_partition(&mut self, scorer: &mut PartitionScorer, scratch: Scratch) -> Option<()> {
+    /// Makes [`next_stretch`](Self::next_stretch) take the hashes in ascending order.
+    pub fn sort_hashes(&mut self) {
+        self.stretches.sort_unstable_by_key(|stretch| std::cmp::Reverse(stretch.hash));
+    }
+
+    /// Offers the rows of one hash to `take` in order, if any are left.
+    #[inline]
+    pub fn next_stretch(&mut self, mut take: impl FnMut(u32, &ScanRow) -> bool) -> Option<()> {
         allow_cancel();
-        let end = *self.ends.get(self.next_partition)? as usize;
-        let start = self.next_partition.checked_sub(1).map_or(0, |previous| self.ends[previous] as usize);
-        self.next_partition += 1;
-        self.current.clear();
-        self.current.extend(self.by_partition[start..end].iter().map(|&index| self.entries[index as usize]));
-        // Rows in time order come as one run from each process, which this sort merges.
-        self.current.sort();
-        for entry in &self.current {
-            scratch.run(
-                #[inline(always)]
-                || scorer.push(self.rows.get(entry.index)),
-            );
+        let Stretch { hash, start, end } = self.stretches.pop()?;
+        let places = start as usize..end as usize;
+        self.sort(places.clone());
+        self.current = places.start;
+        let mut taken = places.start;
+        for place in places {
+            let entry = self.entries[place];
+            self.entries[taken] = entry;
+            taken += usize::from(take(hash, self.rows.get(entry.index())));
         }
         Some(())
     }
 
-    /// A row of the current partition.
+    /// One of the rows that were last taken.
     #[inline(always)]
     pub fn row(&mut self, position: u64) -> &ScanRow<'m> {
-        self.rows.get(self.current[position as usize].index)
+        self.rows.get(self.entries[self.current + position as usize].index())
+    }
+
+    fn sort(&mut self, places: Range<usize>) {
+        let entries = &mut self.entries[places];
+        // Rows in time order come as one run from each process, which this sort merges.
+        entries.sort();
+        if self.order.rest.has_keys() {
+            for tied in entries.chunk_by_mut(|a, b| a.ties(*b)) {
+                tied.sort_by(|a, b| {
+                    let (a, b) = self.rows.pair(a.index(), b.index());
+                    self.order.rest.compare(a, b)
+                });
+            }
+        }
     }
 }

@@ -9,7 +9,9 @@ use fallback::SortedInput;
 pub use parallel::SpoolMessage;
 
 use super::batch::{self, Batch};
+use super::filter::EarlyFilter;
 use super::layout::Grouping;
+use super::output::Outcome;
 use super::setup::Setup;
 use crate::pg::error::{Code, Report};
 use crate::pg::executor::ChildPlan;
@@ -37,7 +39,8 @@ pub struct Run<'m> {
     /// The rows of later groups, when they are taken one at a time.
     sorted: Option<SortedInput<'m>>,
     /// Those of the current row.
-    scores: Buffer<'m, Option<f64>>,
+    scores: Buffer<'m, Outcome>,
+    filter: EarlyFilter<'m>,
     scratch: Scratch<'m>,
     pub groups: usize,
     pub has_overflowed: bool,
@@ -55,7 +58,8 @@ impl<'m> Run<'m> {
             rules: Buffer::new_in(memory),
             spool: RowSpool::new(memory, setup.row_type, batch::spool_budget(), readers),
             sorted: None,
-            scores: memory.collect(layout.scores.iter().map(|_| None)),
+            scores: memory.collect(layout.scores.iter().map(|_| Outcome::NULL)),
+            filter: EarlyFilter::new(memory, layout),
             scratch: Scratch::new(memory),
             groups: 0,
             has_overflowed: false,
@@ -90,10 +94,10 @@ impl<'m> Run<'m> {
 
     /// The next row that is wanted, and its scores.
     #[inline(always)]
-    pub fn next<'a>(&'a mut self, setup: &'a mut Setup<'m>) -> Option<(&'a ScanRow<'m>, &'a [Option<f64>])> {
+    pub fn next<'a>(&'a mut self, setup: &'a mut Setup<'m>) -> Option<(&'a ScanRow<'m>, &'a [Outcome])> {
         loop {
             self.score_next(setup)?;
-            if setup.layout.wants(&self.scores) {
+            if self.filter.passes(&self.scores) {
                 break;
             }
         }
@@ -136,9 +140,7 @@ impl<'m> Run<'m> {
             #[inline(always)]
             || {
                 let group = known_group.or_else(|| self.batch.find(row)).unwrap_or_else(|| rows_changed());
-                for (index, (score, rules)) in self.scores.iter_mut().zip(&self.rules).enumerate() {
-                    *score = self.batch.score(group, index, rules, row);
-                }
+                self.batch.score(group, row, &self.rules, &mut self.scores);
             },
         );
         Some(())

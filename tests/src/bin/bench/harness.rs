@@ -29,6 +29,7 @@ pub struct Bench {
     section: &'static str,
     has_heading: bool,
     tables: HashSet<&'static str>,
+    duckdb_folder: tempfile::TempDir,
     missed: usize,
 }
 
@@ -37,7 +38,8 @@ impl Bench {
         let mut db = Db::create();
         db.run("SELECT setseed(0.5)");
         println!("PostgreSQL {}, default settings, median of alternating runs.", db.text("SHOW server_version"));
-        Self { db, only, section: "", has_heading: false, tables: HashSet::new(), missed: 0 }
+        let duckdb_folder = tempfile::tempdir().expect("a temporary folder");
+        Self { db, duckdb_folder, only, section: "", has_heading: false, tables: HashSet::new(), missed: 0 }
     }
 
     pub fn section(&mut self, title: &'static str) {
@@ -63,13 +65,19 @@ impl Bench {
         if !self.prepare(name, &[ours]) {
             return;
         }
-        let csv = tempfile::NamedTempFile::with_suffix(".csv").expect("a temporary file");
-        let export = format!("COPY {table} TO STDOUT (FORMAT csv, HEADER)");
-        std::io::copy(&mut self.db.client.copy_out(&export).expect("a table"), &mut csv.as_file()).expect("room");
-        let load = format!("CREATE TABLE {table} AS FROM read_csv('{}')", csv.path().display());
+        let database = self.duckdb_folder.path().join(format!("{table}_copy.duckdb"));
+        let shell = || Command::new(std::env::var("DUCKDB").expect("DUCKDB, which make bench sets"));
+        if !database.exists() {
+            let csv = tempfile::NamedTempFile::with_suffix(".csv").expect("a temporary file");
+            let export = format!("COPY {table} TO STDOUT (FORMAT csv, HEADER)");
+            std::io::copy(&mut self.db.client.copy_out(&export).expect("a table"), &mut csv.as_file()).expect("room");
+            let import = format!("CREATE TABLE {table} AS FROM read_csv('{}')", csv.path().display());
+            assert!(shell().arg(&database).args(["-c", &import]).status().expect("DuckDB").success());
+        }
+        // The timed query reads a table in memory.
+        let load = format!("ATTACH '{}' AS stored; CREATE TABLE {table} AS FROM stored.{table}", database.display());
         let duckdb = || {
-            let mut shell = Command::new(std::env::var("DUCKDB").expect("DUCKDB, which make bench sets"));
-            let output = shell.args(["-c", &load, "-c", ".timer on", "-c", query]).output().expect("DuckDB");
+            let output = shell().args(["-c", &load, "-c", ".timer on", "-c", query]).output().expect("DuckDB");
             let printed = String::from_utf8_lossy(&output.stdout);
             let seconds = printed.split("real ").nth(1).and_then(|rest| rest.split(' ').next()?.parse::<f64>().ok());
             seconds.unwrap_or_else(|| panic!("no time in {output:?}")) * 1000.0

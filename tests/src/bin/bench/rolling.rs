@@ -25,7 +25,7 @@ fn on_and_off(bench: &mut Bench, name: &str, sql: &str, target: Target) {
 
 pub fn run(bench: &mut Bench) {
     bench.section("Rolling scores");
-    for table in ["sensors", "sensors_shuffled", "sensors_10m"] {
+    for table in ["sensors", "sensors_shuffled", "sensors_10m", "sensors_10m_shuffled"] {
         for (label, window, over_node_off, over_duckdb) in [
             ("500 sensors, last 48", format!("PARTITION BY sensor {LAST_48}"), [3.5, 3.0], [1.0, 4.0]),
             ("text key, last 48", format!("PARTITION BY name {LAST_48}"), [3.5, 3.0], [1.0, 4.0]),
@@ -36,19 +36,17 @@ pub fn run(bench: &mut Bench) {
                 let name = format!("{score}, {label}, {table}");
                 let sql = flagged(&format!("{score}(x) OVER w"), table, &window);
                 on_and_off(bench, &name, &sql, Faster(over_node_off[index]));
-                if table == "sensors" {
-                    let duckdb = flagged(formula, table, &window);
-                    bench.compare_with_duckdb(&name, &sql, table, &duckdb, Faster(over_duckdb[index]));
-                }
+                let duckdb = flagged(formula, table, &window);
+                bench.compare_with_duckdb(&name, &sql, table, &duckdb, Faster(over_duckdb[index]));
             }
         }
     }
 
     bench.section("Many groups, and other shapes");
-    for groups in [20_000, 250_000] {
+    for (groups, table) in [20_000, 250_000].into_iter().flat_map(|n| [(n, "sensors"), (n, "sensors_10m")]) {
         for score in ["zscore", "modified_zscore", "adjusted_zscore"] {
-            let sql = flagged(&format!("{score}(x) OVER w"), "sensors", &format!("PARTITION BY of_{groups}"));
-            on_and_off(bench, &format!("{score}, {groups} groups"), &sql, Faster(3.0));
+            let sql = flagged(&format!("{score}(x) OVER w"), table, &format!("PARTITION BY of_{groups}"));
+            on_and_off(bench, &format!("{score}, {groups} groups, {table}"), &sql, Faster(3.0));
         }
     }
     let rolling = |table, window: &str| flagged("zscore(x) OVER w", table, window);
@@ -56,6 +54,20 @@ pub fn run(bench: &mut Bench) {
     on_and_off(bench, "all but the current row", &others, Faster(3.0));
     let two_keys = "greatest(modified_zscore(x) OVER w, modified_zscore(x) OVER (PARTITION BY of_20000))";
     on_and_off(bench, "two partition keys", &flagged(two_keys, "sensors", "PARTITION BY sensor"), Faster(3.0));
+    for aggregate in ["zscore_agg", "modified_zscore_agg"] {
+        for (label, window) in [("by sensor", ""), ("last 48", LAST_48)] {
+            let score = format!("zscore(x, {aggregate}(x) OVER w)");
+            let sql = flagged(&score, "sensors", &format!("PARTITION BY sensor {window}"));
+            on_and_off(bench, &format!("{aggregate} with OVER, {label}"), &sql, Faster(3.0));
+        }
+    }
+    let two_sort_keys = rolling("sensors", "PARTITION BY sensor ORDER BY at, of_20000 ROWS 48 PRECEDING");
+    on_and_off(bench, "two sort keys", &two_sort_keys, Faster(3.0));
+    let worst = format!(
+        "SELECT * FROM (SELECT *, zscore(x) OVER (PARTITION BY sensor {LAST_48}) AS z FROM sensors) s
+         ORDER BY abs(z) DESC NULLS LAST LIMIT 10"
+    );
+    on_and_off(bench, "the ten worst rows", &worst, Faster(3.0));
     let insert = "CREATE TEMP TABLE scored (z float8) ON COMMIT DROP;
                   INSERT INTO scored SELECT modified_zscore(x) OVER (PARTITION BY sensor) FROM sensors";
     on_and_off(bench, "INSERT ... SELECT", insert, Faster(2.0));

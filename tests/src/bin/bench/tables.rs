@@ -56,6 +56,7 @@ pub fn definitions() -> Vec<(&'static str, String)> {
         sensors("sensors", 1_000_000, ""),
         sensors("sensors_shuffled", 1_000_000, "ORDER BY hashint4(id)"),
         sensors("sensors_10m", 10_000_000, ""),
+        sensors("sensors_10m_shuffled", 10_000_000, "ORDER BY hashint4(id)"),
         table("floats_20k", 20_000, &normal),
         table("floats_10m", 10_000_000, &normal),
         table("floats_100", 100, &normal),
