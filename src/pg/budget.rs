@@ -63,11 +63,6 @@ impl PartitionBudget {
     }
 }
 
-/// For a sort, which runs once the groups have been given up.
-pub fn for_sort() -> usize {
-    work_mem()
-}
-
 /// For the points of a chart or a series. The rest is for a fit, or for the query that gives them.
 pub fn for_points() -> usize {
     work_mem() / 2

@@ -32,7 +32,6 @@ mod reserve;
 pub mod row;
 pub mod row_codec;
 pub mod settings;
-pub mod sorter;
 pub mod statement;
 pub mod subquery;
 pub mod text;

@@ -20,7 +20,7 @@ pub fn describe(setup: &Setup, run: Option<&Execution>, output: &mut Explain) {
         let grouping = match layout.grouping {
             Grouping::Presorted => "presorted",
             Grouping::Partitioned => "partitioned",
-            Grouping::Hashed if run.is_some_and(Execution::has_overflowed) => "sorted, too many to hash",
+            Grouping::Hashed if run.is_some_and(Execution::is_partitioned) => "partitioned, too many to hash",
             Grouping::Hashed => "hashed",
         };
         output.text(c"Grouping", grouping);

@@ -1,7 +1,7 @@
 //! A plan node for scores, in place of PostgreSQL's sort and window node.
 //!
 //! `run` hashes the partition key, fits every group's baselines in one pass, and scores in a second. Sorted rows
-//! it takes a group at a time. `partitioned` serves moving frames, and any number of groups.
+//! it takes a group at a time. `partitioned` serves moving frames, and any number of groups, foreseen or not.
 //!
 //! `plan` and `node` hold PostgreSQL's callbacks. The rest is safe Rust.
 

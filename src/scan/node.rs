@@ -67,7 +67,7 @@ struct NodeState<'m> {
 impl NodeState<'_> {
     fn end_run(&mut self) {
         if let Some(run) = self.run.take() {
-            run.end();
+            drop(run);
             self.run_memory.reset();
         }
     }
@@ -159,9 +159,7 @@ fn start<'a, 'm>(
     setup: &mut Setup<'m>,
     shared: Option<&mut ParallelState<SpoolMessage>>,
 ) -> &'a mut Execution<'m> {
-    let run = run.insert(Execution::new(memory, setup, shared.is_some()));
-    run.start(setup, shared);
-    run
+    run.insert(Execution::start(memory, setup, shared))
 }
 
 unsafe extern "C-unwind" fn rescan(node: *mut CustomScanState) {

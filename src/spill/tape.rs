@@ -164,7 +164,8 @@ impl<'m> Tape<'m> {
 /// A writer that outlives its readers drops its tape. One that may not keeps it, and leaves the file to the leader.
 impl Drop for Tape<'_> {
     fn drop(&mut self) {
-        if self.file.take().is_some() && self.readers == Readers::WholeQuery {
+        // After an error it stays too, or a reader's error at missing it might reach the client first.
+        if self.file.take().is_some() && self.readers == Readers::WholeQuery && !std::thread::panicking() {
             self.name.delete();
         }
     }

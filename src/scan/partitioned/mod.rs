@@ -25,7 +25,7 @@ use super::setup::Setup;
 use crate::pg::budget::PartitionBudget;
 use crate::pg::groups::Groups;
 use crate::pg::memory::{Buffer, Memory, Scratch};
-use crate::pg::parallel::ParallelState;
+use crate::pg::parallel::Participant;
 use crate::pg::row::ScanRow;
 use crate::spill::spool::RowSpool;
 use crate::spill::tape::Readers;
@@ -78,30 +78,38 @@ impl<'m> PartitionedRun<'m> {
         }
     }
 
-    /// Reads the child to its end.
-    pub fn start(&mut self, setup: &mut Setup<'m>, shared: Option<&mut ParallelState<SpoolMessage>>) {
-        let splitter = Splitter { memory: self.memory, row_type: setup.row_type, scratch: self.scratch };
-        match shared {
-            Some(shared) => {
-                let Some(mut participant) = shared.attach() else { return };
-                let rows = self.hash_rows(setup, Readers::WholeQuery);
-                self.buckets = splitter.split_with(&mut participant, rows);
-                participant.detach();
-            }
-            None if setup.layout.keys.is_empty() => self.read_only_partition(setup),
-            None => self.buckets = splitter.split_alone(self.hash_rows(setup, Readers::ThisProcess)),
+    /// Reads the child to its end, unless another run has left its rows in `spooled`.
+    pub fn start(
+        &mut self,
+        setup: &mut Setup<'m>,
+        participant: Option<&mut Participant<SpoolMessage>>,
+        spooled: Option<RowSpool<'m>>,
+    ) {
+        if participant.is_none() && spooled.is_none() && setup.layout.keys.is_empty() {
+            return self.read_only_partition(setup);
         }
+        let readers = if participant.is_some() { Readers::WholeQuery } else { Readers::ThisProcess };
+        let rows = self.hash_rows(setup, spooled, readers);
+        let splitter = Splitter { memory: self.memory, row_type: setup.row_type, scratch: self.scratch };
+        self.buckets = match participant {
+            Some(participant) => splitter.split_with(participant, rows),
+            None => splitter.split_alone(rows),
+        };
     }
 
-    fn hash_rows(&self, setup: &mut Setup<'m>, readers: Readers) -> RowSpool<'m> {
-        let mut spool = new_spool(self.memory, setup, readers);
-        while let Some(row) = setup.first_scan.next() {
+    fn hash_rows(&self, setup: &mut Setup<'m>, mut spooled: Option<RowSpool<'m>>, readers: Readers) -> RowSpool<'m> {
+        let mut hashed = new_spool(self.memory, setup, readers);
+        loop {
+            let next = match &mut spooled {
+                Some(spool) => spool.next().map(|(_, row)| row),
+                None => setup.first_scan.next(),
+            };
+            let Some(row) = next else { return hashed };
             self.scratch.run(
                 #[inline(always)]
-                || spool.push(self.groups.hash(row), row),
+                || hashed.push(self.groups.hash(row), row),
             );
         }
-        spool
     }
 
     /// One series is often stored in order, and then needs no sort.

@@ -2,10 +2,9 @@
 
 #![forbid(unsafe_code)]
 
-mod fallback;
 mod parallel;
+mod presorted;
 
-use fallback::SortedInput;
 pub use parallel::SpoolMessage;
 
 use super::batch::{self, Batch};
@@ -16,7 +15,7 @@ use super::setup::Setup;
 use crate::pg::error::{Code, Report};
 use crate::pg::executor::ChildPlan;
 use crate::pg::memory::{Buffer, Memory, Scratch};
-use crate::pg::parallel::ParallelState;
+use crate::pg::parallel::Participant;
 use crate::pg::row::ScanRow;
 use crate::spill::spool::RowSpool;
 use crate::spill::tape::Readers;
@@ -36,53 +35,55 @@ pub struct Run<'m> {
     batch: Batch<'m>,
     rules: Buffer<'m, Rules>,
     spool: RowSpool<'m>,
-    /// The rows of later groups, when they are taken one at a time.
-    sorted: Option<SortedInput<'m>>,
     /// Those of the current row.
     scores: Buffer<'m, Outcome>,
     filter: EarlyFilter<'m>,
     scratch: Scratch<'m>,
     pub groups: usize,
-    pub has_overflowed: bool,
 }
 
 impl<'m> Run<'m> {
     pub fn new(memory: Memory<'m>, setup: &Setup<'m>, is_parallel: bool) -> Self {
         let layout = setup.layout;
-        let budget = if layout.grouping == Grouping::Presorted { fallback::ONE_GROUP } else { batch::group_budget() };
+        let budget = if layout.grouping == Grouping::Presorted { presorted::ONE_GROUP } else { batch::group_budget() };
         let readers = if is_parallel { Readers::WholeQuery } else { Readers::ThisProcess };
         Self {
             memory,
             source: RowSource::Nowhere,
             batch: Batch::new(memory, layout, setup.row_type, budget, readers),
             rules: Buffer::new_in(memory),
-            spool: RowSpool::new(memory, setup.row_type, batch::spool_budget(), readers),
-            sorted: None,
+            spool: RowSpool::new(memory, setup.row_type, batch::spool_budget(), Readers::ThisProcess),
             scores: memory.collect(layout.scores.iter().map(|_| Outcome::NULL)),
             filter: EarlyFilter::new(memory, layout),
             scratch: Scratch::new(memory),
             groups: 0,
-            has_overflowed: false,
         }
     }
 
-    /// Unless the child is sorted, reads it to its end and fits the groups.
-    pub fn start(&mut self, setup: &mut Setup<'m>, shared: Option<&mut ParallelState<SpoolMessage>>) {
-        match shared {
-            _ if setup.layout.grouping == Grouping::Presorted => self.start_presorted(setup),
-            Some(shared) => self.start_parallel(setup, shared),
-            None => self.start_serial(setup),
+    /// Unless the child is sorted, reads it to its end and fits the groups. Returns whether there was room for them.
+    pub fn start(&mut self, setup: &mut Setup<'m>, participant: Option<&mut Participant<SpoolMessage>>) -> bool {
+        if setup.layout.grouping == Grouping::Presorted {
+            self.start_presorted(setup);
+            return true;
         }
-    }
-
-    fn start_serial(&mut self, setup: &mut Setup<'m>) {
-        if self.first_pass(setup) {
-            self.fit(setup);
+        let mut groups_fit = self.first_pass(setup);
+        match participant {
+            Some(participant) => groups_fit = self.fit_together(setup, participant, groups_fit),
+            None if groups_fit => self.fit(setup),
+            None => {}
+        }
+        if groups_fit {
             self.begin_second_pass(setup);
-        } else {
-            self.abandon_hashing(setup);
-            self.sort_spools(setup, std::iter::empty());
         }
+        groups_fit
+    }
+
+    /// This process's share of the rows, for when there was no room for the groups.
+    pub fn into_rows(mut self, setup: &mut Setup<'m>) -> RowSpool<'m> {
+        if let Some(second_scan) = &mut setup.second_scan {
+            self.spool_rest(second_scan);
+        }
+        self.spool
     }
 
     fn begin_second_pass(&mut self, setup: &Setup) {
@@ -106,12 +107,6 @@ impl<'m> Run<'m> {
             _ => setup.second_scan.as_ref()?.current(),
         };
         Some((row?, &self.scores))
-    }
-
-    pub fn end(self) {
-        if let Some(SortedInput::BySorter(rows)) = self.sorted {
-            rows.end();
-        }
     }
 
     #[inline(always)]

@@ -1,12 +1,12 @@
 //! The protocol by which the leader and its workers fit the same groups.
 //!
 //! Each summarises its share of the rows. The barrier elects one to merge the summaries and fit the groups, and the
-//! others read its fits. If the groups do not fit in any one of them, the elected one takes everyone's rows instead.
+//! others read its fits. If the groups do not fit in any one of them, all are told so.
 
 use bytemuck::{NoUninit, Zeroable};
 
 use super::Run;
-use crate::pg::parallel::{ParallelState, Participant};
+use crate::pg::parallel::Participant;
 use crate::scan::batch;
 use crate::scan::setup::Setup;
 use crate::spill::spool::{RowSpool, SpoolHandle};
@@ -45,23 +45,8 @@ impl SpoolMessage {
 }
 
 impl<'m> Run<'m> {
-    pub(super) fn start_parallel(&mut self, setup: &mut Setup<'m>, shared: &mut ParallelState<SpoolMessage>) {
-        let Some(mut participant) = shared.attach() else { return };
-        let own_groups_fit = self.first_pass(setup);
-        if self.fit_together(setup, &mut participant, own_groups_fit) {
-            self.begin_second_pass(setup);
-        } else {
-            self.abandon_hashing(setup);
-            participant.exchange(SpoolMessage::new(Some(&mut self.spool)), |others| {
-                self.sort_spools(setup, others.iter().map(|other| other.spool));
-                SpoolMessage::zeroed()
-            });
-        }
-        participant.detach();
-    }
-
     /// Returns whether there was room for all groups.
-    fn fit_together(
+    pub(super) fn fit_together(
         &mut self,
         setup: &Setup<'m>,
         participant: &mut Participant<SpoolMessage>,
