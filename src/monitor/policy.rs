@@ -112,3 +112,8 @@ impl Policy {
         Expectation { expected: clamp(band.expected), low: clamp(band.low), high: clamp(band.high) }
     }
 }
+
+/// Whether a verdict's reason is that the value lies beyond a limit.
+pub fn is_breach(reason: &str) -> bool {
+    [TOO_LOW, TOO_HIGH].contains(&reason)
+}

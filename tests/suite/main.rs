@@ -19,6 +19,7 @@ mod explore;
 mod feeds;
 mod incident_causes;
 mod incident_life;
+mod incident_turns;
 mod inputs;
 mod installation;
 mod joint;

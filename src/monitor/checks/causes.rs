@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::episodes::{Episode, Tally};
+use super::extent::is_low;
 use super::findings::{Answer, Finding, Findings};
 use super::subject::{SeriesId, Window};
 use crate::pg::guard;
@@ -27,7 +28,7 @@ impl NewFinding<'_> {
     }
 
     fn is_low(&self) -> bool {
-        self.episode.first.verdict.score.is_some_and(|score| score < 0.0)
+        is_low(&self.episode.first)
     }
 
     /// The finding of a cause with the most weight describes it.
@@ -111,11 +112,23 @@ impl Precedent<'_> {
         // A small group or a quiet metric takes a few buckets longer to show a fault.
         let is_soon = start - finding.start <= window.new_from - window.rejudge_from;
         let is_same_measure = (&series.metric, &series.column) == (&new.series.metric, &new.series.column);
+        let is_open = finding.answer == Answer::None;
+        let point = &new.episode.first;
         if is_same_measure && finding.covers_many_groups {
-            return finding.is_low == new.is_low() && (is_soon || finding.answer == Answer::None);
+            let is_answered_too = is_soon && finding.shown.is_some_and(|shown| !shown.is_new_once_answered(point));
+            return finding.is_low == new.is_low() && (is_open || is_answered_too);
         }
-        let is_outage = series.metric == "count" && new.series.metric == "freshness";
-        is_outage || (is_soon && !is_same_measure && series.column.is_some() && series.column == new.series.column)
+        let is_empty = point.rows == 0;
+        match (series.metric.as_str(), new.series.metric.as_str()) {
+            ("count", "freshness") => is_open || is_empty,
+            // The rows stopped within an earlier bucket.
+            ("freshness", "count") => is_open && is_empty,
+            // An answer covers what was wrong with the column then, and no other metric of it.
+            _ => {
+                let is_same_column = series.column.is_some() && series.column == new.series.column;
+                is_open && is_same_column && !is_same_measure && (is_soon || new.episode.is_turn)
+            }
+        }
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::findings::{Finding, Findings};
+use super::extent::Extent;
+use super::findings::{Answer, Finding, Findings};
 use super::subject::{SeriesId, Verdicts, Window};
 use crate::monitor::detect::{Feedback, Incidents, Status, Verdict};
 use crate::monitor::walk::{JudgedPoint, Listener};
@@ -22,6 +23,8 @@ pub struct Episode {
     pub first: JudgedPoint,
     pub last: i64,
     pub is_ongoing: bool,
+    /// It is another fault that follows straight on the episode before.
+    pub is_turn: bool,
 }
 
 /// The end of a series whose fault goes on and whose group has stopped having rows.
@@ -60,6 +63,10 @@ struct Current<'a> {
     merge_gap: u64,
     numbering: Incidents,
     number: i64,
+    /// Of the episodes that share `number`, so that a series which swings both ways does not start one at each swing.
+    extent: Extent,
+    /// Of the last episode, as far as it had gone when it was answered.
+    answered_extent: Extent,
     /// The departure of the last point that the detector flagged.
     departure: Option<f64>,
     normal_since_flag: u64,
@@ -129,6 +136,8 @@ impl Verdicts for Episodes<'_> {
         self.finish_series();
         self.current = Some(Current {
             recorded: self.findings.of(&series),
+            extent: Extent::new(&series.metric),
+            answered_extent: Extent::new(&series.metric),
             found: SeriesEpisodes { series, episodes: Vec::new(), silence: None },
             merge_gap,
             numbering: Incidents::new(merge_gap),
@@ -169,14 +178,7 @@ impl Listener for Episodes<'_> {
             current.normal_since_flag += u64::from(status == Status::Ok && !verdict.is_inconclusive);
             return;
         };
-        current.normal_since_flag = 0;
-        let episodes = &mut current.found.episodes;
-        match episodes.last_mut() {
-            Some(episode) if number == current.number => episode.last = point.time,
-            _ => episodes.push(Episode { first: point, last: point.time, is_ongoing: false }),
-        }
-        current.number = number;
-        check_count(episodes.len());
+        current.add_flag(point, number, self.has_buckets);
     }
 
     /// The points of a finding stay out of the baseline once they are final. Accepting one that had already ended says
@@ -193,6 +195,53 @@ impl Listener for Episodes<'_> {
 }
 
 impl Current<'_> {
+    /// Takes in a point that is flagged or still off. Those that are near each other share a `number`.
+    fn add_flag(&mut self, point: JudgedPoint, number: i64, has_buckets: bool) {
+        let near = self.found.episodes.last().filter(|_| number == self.number);
+        let is_near = near.is_some();
+        let is_turn = near.is_some_and(|episode| self.is_another_fault(episode, &point, has_buckets));
+        let none = Extent::new(&self.found.series.metric);
+        if !is_near {
+            self.extent = none;
+        }
+        self.extent.add(&point);
+        match self.found.episodes.last_mut() {
+            Some(episode) if is_near && !is_turn => {
+                episode.last = point.time;
+                let answered_at = standing(self.recorded, point.time).next().and_then(|finding| finding.answered_at);
+                if answered_at.is_none_or(|time| point.time <= time) {
+                    self.answered_extent.add(&point);
+                }
+            }
+            _ => {
+                self.found.episodes.push(Episode { first: point, last: point.time, is_ongoing: false, is_turn });
+                self.answered_extent = none;
+                self.answered_extent.add(&point);
+            }
+        }
+        self.number = number;
+        self.normal_since_flag = 0;
+        check_count(self.found.episodes.len());
+    }
+
+    fn is_another_fault(&self, episode: &Episode, point: &JudgedPoint, has_buckets: bool) -> bool {
+        let mut findings = standing(self.recorded, point.time).take_while(|finding| finding.last >= episode.first.time);
+        let latest = findings.next();
+        // What an earlier run has told apart stays apart, whatever has been answered since.
+        if latest.is_some_and(|finding| finding.start > episode.last) && findings.next().is_some() {
+            return true;
+        }
+        if !point.verdict.is_flagged() {
+            return false;
+        }
+        if latest.is_some_and(|finding| finding.answer != Answer::None && point.time > finding.last) {
+            let is_relapse = has_buckets && self.normal_since_flag > 0;
+            return is_relapse || self.answered_extent.is_new_once_answered(point);
+        }
+        // Raw values are flagged as they set records, on either side, so each one would be another fault.
+        has_buckets && self.extent.is_new_while_open(point)
+    }
+
     /// Whether a point that passes is still more like the fault before it than like what was expected.
     fn is_still_off(&self, point: &JudgedPoint) -> bool {
         let is_unusual = point.value == Some(0.0) || point.verdict.score.is_some_and(|score| score.abs() > 1.0);
@@ -220,6 +269,12 @@ impl Current<'_> {
             self.before_previous = previous.time;
         }
     }
+}
+
+/// The findings that have started by `time` and are not retracted, latest first.
+fn standing(recorded: &[Finding], time: i64) -> impl Iterator<Item = &Finding> {
+    let started = &recorded[..recorded.partition_point(|finding| finding.start <= time)];
+    started.iter().rev().filter(|finding| !finding.is_retracted)
 }
 
 /// As a share of what was expected, so that it is the same on a quiet day as on a busy one.

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::episodes::{Episode, SeriesEpisodes};
+use super::extent::Extent;
 use super::format::stored_instant;
 use super::subject::{SeriesId, Window};
 use super::tables::Tables;
@@ -13,7 +14,8 @@ use crate::pg::{guard, options};
 /// Those that can bear on a verdict or can still change. Nonsense is loaded too, to be refused.
 const LOAD: &str = "
     SELECT f.id, f.incident_id, f.group_key::text, f.metric, f.column_name, f.category, f.started_at, f.last_at,
-           f.is_ongoing, f.is_retracted, f.is_lead, i.state, i.group_key <> f.group_key, i.score < 0
+           f.is_ongoing, f.is_retracted, f.is_lead, i.state, i.group_key <> f.group_key, i.score < 0,
+           i.answered_at, (i.metric, i.column_name) IS NOT DISTINCT FROM (f.metric, f.column_name), i.value, i.expected
     FROM @.zscore_incidents i JOIN @.zscore_findings f ON f.incident_id = i.id
     WHERE i.check_name = $1 AND i.revision = $2
       AND (f.last_at < $3 AND f.last_at >= f.started_at AND (NOT f.is_ongoing OR i.state = 'accepted')) IS NOT TRUE
@@ -37,8 +39,11 @@ pub struct Finding {
     pub is_lead: bool,
     /// The rest is of its incident.
     pub answer: Answer,
+    pub answered_at: Option<i64>,
     pub covers_many_groups: bool,
     pub is_low: bool,
+    /// What its row shows, if that is of this finding's metric and column.
+    pub shown: Option<Extent>,
 }
 
 impl Finding {
@@ -72,6 +77,9 @@ impl Findings {
                 column: row.get(4),
                 category: row.get(5),
             };
+            let is_low = row.or_default(13);
+            let is_shown: bool = row.or_default(15);
+            let shown = is_shown.then(|| Extent::of_incident(&series.metric, row.get(16), row.get(17), is_low));
             findings.0.entry(series).or_default().push(Finding {
                 id: row.or_default(0),
                 incident,
@@ -86,7 +94,9 @@ impl Findings {
                     _ => Answer::None,
                 },
                 covers_many_groups: row.or_default(12),
-                is_low: row.or_default(13),
+                answered_at: row.get::<Timestamptz>(14).map(|time| time.0),
+                is_low,
+                shown,
             });
         });
         findings
@@ -121,6 +131,9 @@ impl Findings {
                 guard::allow_cancel();
                 let from = episodes.partition_point(|episode| episode.last < finding.start);
                 let to = episodes.partition_point(|episode| episode.first.time <= finding.last).max(from);
+                // Late rows can turn its last points into another fault.
+                let is_own = |episode: &Episode| !episode.is_turn || episode.first.time < rejudge_from;
+                let to = (from + 1..to).find(|&later| !is_own(&episodes[later])).unwrap_or(to);
                 let is_joined = from < to && is_covered[to - 1];
                 is_covered[from..to].fill(true);
                 let episode = (from < to).then(|| Episode { first: episodes[from].first, ..episodes[to - 1] });

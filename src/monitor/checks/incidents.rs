@@ -2,7 +2,7 @@
 
 use super::causes::{self, Cause, NewFinding};
 use super::episodes::Episode;
-use super::findings::FindingChange;
+use super::findings::{Answer, FindingChange};
 use super::tables::Tables;
 use crate::monitor::walk::JudgedPoint;
 use crate::pg::memory::Scratch;
@@ -22,6 +22,7 @@ const INSERT: &str = "
 const RESTATE: &str = "
     UPDATE @.zscore_incidents
     SET (started_at, value, expected, low, high, score, reason) = ($1, $2, $3, $4, $5, $6, $7) WHERE id = $8";
+const REOPEN: &str = "UPDATE @.zscore_incidents SET state = 'open' WHERE id = $1";
 
 const INSERT_FINDING: &str = "
     INSERT INTO @.zscore_findings (incident_id, group_key, metric, column_name, category, started_at, last_at,
@@ -56,7 +57,12 @@ impl IncidentLog<'_> {
         for change in changes {
             self.scratch.run(|| self.change_finding(change, rejudge_from));
         }
-        self.sum_up(changes.iter().map(|change| change.finding().incident).collect())
+        let outdated: Vec<_> = changes.iter().filter(|change| outdates_answer(change, rejudge_from)).collect();
+        for incident in outdated.iter().map(|change| change.finding().incident) {
+            self.scratch.run(|| self.tables.execute(REOPEN, &parameters![incident]));
+            self.tables.notify_incident(self.check, incident);
+        }
+        outdated.len() as i64 + self.sum_up(changes.iter().map(|change| change.finding().incident).collect())
     }
 
     fn change_finding(&self, change: &FindingChange, rejudge_from: i64) {
@@ -153,6 +159,15 @@ impl Tables {
     pub fn notify_incident(&self, check: &str, id: i64) {
         self.execute(NOTIFY, &parameters![&self.schema, check, id]);
     }
+}
+
+/// Whether late rows have made the first point of a dismissed incident another fault, as when a missed load is made up twice.
+fn outdates_answer(change: &FindingChange, rejudge_from: i64) -> bool {
+    let FindingChange::Update(finding, episode) = change else { return false };
+    finding.is_lead
+        && finding.start >= rejudge_from
+        && finding.answer == Answer::Dismissed
+        && finding.shown.is_some_and(|shown| shown.is_new_once_answered(&episode.first))
 }
 
 /// `$1` to `$7` of [`INSERT`] and [`RESTATE`].

@@ -6,6 +6,7 @@ mod causes;
 mod definitions;
 mod episodes;
 mod explain;
+mod extent;
 mod findings;
 mod format;
 mod history;

@@ -21,6 +21,8 @@ const FAULTS: [(&str, &str, &str); 7] = [
     ("A vanished carrier", "carrier", "DELETE FROM flights WHERE $day AND carrier = 'WN'"),
     ("A dropped column", "air_time", "ALTER TABLE flights DROP air_time"),
 ];
+/// Each fault is planted with the earlier incidents unanswered, and again with them dismissed.
+const ANSWERS: [&str; 2] = ["", "SELECT zscore_dismiss(id) FROM zscore_incidents WHERE state <> 'retracted'"];
 
 const LOAD_FLIGHTS: &str = "
     CREATE TABLE flights (
@@ -60,20 +62,23 @@ pub fn report_flights(db: &mut Db, file: &Path) {
          CREATE INDEX ON flights (at); ANALYZE flights; SELECT zscore_watch('flights', 'at')",
     );
     let mut noisy_nights = 0;
-    let mut caught = [0; FAULTS.len()];
+    let mut caught = [[0; ANSWERS.len()]; FAULTS.len()];
     for night in 1..=364 {
         let as_of = format!("(date '2013-01-01' + {night})");
         let run = format!("SELECT new_incidents FROM zscore_run_checks('{{flights}}', {as_of})");
         if night % FAULT_PERIOD == 0 {
             let day = format!("at >= {as_of} - 1 AND at < {as_of}");
             for ((name, column, plant), caught) in FAULTS.iter().zip(&mut caught) {
-                db.run(&format!("BEGIN; {}; {run}", plant.replace("$day", &day)));
-                let named = db.rows("SELECT coalesce(column_name, '') FROM zscore_incidents WHERE recorded_at = now()");
-                db.run("ROLLBACK");
-                if named == [[*column]] {
-                    *caught += 1;
-                } else {
-                    eprintln!("{name} on night {night} opened incidents for the columns {named:?}");
+                for (answer, caught) in ANSWERS.iter().zip(caught) {
+                    db.run(&format!("BEGIN; {answer}; {}; {run}", plant.replace("$day", &day)));
+                    let named =
+                        db.rows("SELECT coalesce(column_name, '') FROM zscore_incidents WHERE recorded_at = now()");
+                    db.run("ROLLBACK");
+                    if named == [[*column]] {
+                        *caught += 1;
+                    } else {
+                        eprintln!("{name} on night {night} opened incidents for the columns {named:?}");
+                    }
                 }
             }
         }
@@ -90,8 +95,10 @@ pub fn report_flights(db: &mut Db, file: &Path) {
     for row in db.rows(incidents) {
         println!("| {} |", row.join(" | "));
     }
-    println!("\n| Planted fault | One incident that night, naming the column |\n|---|---|");
-    for ((name, ..), caught) in FAULTS.iter().zip(caught) {
-        println!("| {name} | {caught} of {} |", 364 / FAULT_PERIOD);
+    println!(
+        "\n| Planted fault | One incident that night, naming the column | With earlier ones dismissed |\n|---|---|---|"
+    );
+    for ((name, ..), [caught, after_dismissal]) in FAULTS.iter().zip(caught) {
+        println!("| {name} | {caught} of {nights} | {after_dismissal} of {nights} |", nights = 364 / FAULT_PERIOD);
     }
 }
