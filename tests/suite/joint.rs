@@ -1,5 +1,7 @@
 //! `method => 'mahalanobis'`.
 
+use std::time::{Duration, Instant};
+
 use zscore_tests::Db;
 
 const NORMAL: &str = "sqrt(-2 * ln(1 - random())) * cos(2 * pi() * random())";
@@ -94,4 +96,45 @@ fn refuses_what_it_cannot_do() {
     db.assert_error(&outliers("*", "'wide'"), "54000", &["at most 100 columns"]);
     db.assert_error("SELECT zscore_joint_parts('junk', '{1,2}', 2, 3)", "22023", &["fit"]);
     db.assert_error("SELECT zscore_joint_agg(x) FROM (VALUES ('{1}'::float8[]), ('{1,2}')) v(x)", "22023", &["same"]);
+}
+
+/// The rows of `t`, `count` times over and all distinct.
+fn copies(count: u32) -> String {
+    format!(
+        "CREATE OR REPLACE VIEW copies AS
+         SELECT g, a + n * 1e-6 AS a, b, c FROM t, (SELECT generate_series(1, {count}) AS n) numbers"
+    )
+}
+
+const WHOLE_AND_BY_GROUP: [&str; 2] = ["'copies', '{a,b,c}'", "'copies', '{a,b,c}', group_by => '{g}'"];
+
+#[test]
+fn peak_memory_does_not_grow_with_the_rows() {
+    let mut db = with_rows(10_000);
+    for arguments in WHOLE_AND_BY_GROUP {
+        let [few, many] = [10, 100].map(|count| {
+            db.run(&copies(count));
+            db.reconnect().peak_megabytes(&format!("SET work_mem = '1MB'; {}", outliers("count(*)", arguments)))
+        });
+        // One float for each of the added rows would be 7 MB.
+        assert!(many - few < 4.0, "{arguments}: {few} MB, then {many} MB");
+    }
+}
+
+#[test]
+fn can_be_cancelled_while_it_reads_and_while_it_fits() {
+    let mut db = with_rows(10_000);
+    let columns: Vec<_> = (0..100).map(|n| format!("random() AS x{n}")).collect();
+    db.run(&copies(1_000_000));
+    // Reading these takes little of the time that fitting and scoring them does.
+    db.run(&format!("CREATE TABLE wide AS SELECT id % 200 AS g, {} FROM t", columns.join(", ")));
+    for arguments in WHOLE_AND_BY_GROUP.into_iter().chain(["'wide', group_by => '{g}'"]) {
+        let start = Instant::now();
+        db.assert_error(&format!("SET statement_timeout = '300ms'; {}", outliers("count(*)", arguments)), "57014", &[]);
+        assert!(start.elapsed() < Duration::from_secs(6), "{arguments}: {:?}", start.elapsed());
+    }
+    assert_eq!(
+        db.text(&format!("RESET statement_timeout; {}", outliers("count(*)", "'t', '{a,b,c}', threshold => 0"))),
+        "10000"
+    );
 }
