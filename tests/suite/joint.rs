@@ -130,7 +130,7 @@ fn can_be_cancelled_while_it_reads_and_while_it_fits() {
     db.run(&format!("CREATE TABLE wide AS SELECT id % 200 AS g, {} FROM t", columns.join(", ")));
     for arguments in WHOLE_AND_BY_GROUP.into_iter().chain(["'wide', group_by => '{g}'"]) {
         let start = Instant::now();
-        db.assert_error(&format!("SET statement_timeout = '300ms'; {}", outliers("count(*)", arguments)), "57014", &[]);
+        db.assert_error(&format!("SET statement_timeout = '500ms'; {}", outliers("count(*)", arguments)), "57014", &[]);
         assert!(start.elapsed() < Duration::from_secs(6), "{arguments}: {:?}", start.elapsed());
     }
     assert_eq!(

@@ -158,3 +158,13 @@ fn a_month_end_batch_is_learned_in_hourly_buckets() {
             .assert_flagged(&format!("{is_due} AND {batch} <> 1"));
     }
 }
+
+#[test]
+fn two_holidays_on_the_same_day_of_their_months_are_no_monthly_pattern() {
+    let is_closed = "to_char(day, 'MM-DD') IN ('05-03', '07-03') OR day = '2020-08-03'";
+    Feeds::daily(730)
+        .values(&format!("CASE WHEN {is_closed} THEN 0 ELSE round(1000 * normal(1, 0.02)) END"))
+        .judge(SUM)
+        .assert_quiet("day IN ('2020-05-03', '2020-07-03')", NEVER)
+        .assert_flagged("day = '2020-08-03'");
+}

@@ -28,6 +28,10 @@ impl Precedent {
     pub fn is_high(&self) -> bool {
         self.value > self.ordinary
     }
+
+    fn is_yearly(&self) -> bool {
+        self.rules.contains(&true)
+    }
 }
 
 /// What the calendar says of a bucket.
@@ -96,7 +100,8 @@ impl<H: Host> Precedents<H> {
                 // One fault and one chance wobble must not make the fault look usual.
                 let size = |precedent: &Precedent| (precedent.value - precedent.ordinary).abs();
                 match hits().count() {
-                    MONTHS_TO_ALLOW => {
+                    // Two holidays can fall on the same day of their months by chance.
+                    MONTHS_TO_ALLOW if !hits().all(|hit| hit.is_yearly()) => {
                         hits().min_by(|a, b| size(a).total_cmp(&size(b))).into_iter().for_each(|&hit| allow(hit))
                     }
                     MONTHS_TO_REQUIRE.. => hits().for_each(|&hit| allow(hit)),
@@ -115,8 +120,7 @@ impl<H: Host> Precedents<H> {
             // A day that has not come back within a year is no holiday, unless a weekend hid it.
             let reach = if rule == 0 && is_weekend(day - i64::from(distances[0])) { u16::MAX } else { A_YEAR };
             let lends = |distance: &u16| {
-                find(distance)
-                    .filter(|found| found.rules[rule] || (found.rules == [false; RULES] && *distance <= reach))
+                find(distance).filter(|found| found.rules[rule] || (!found.is_yearly() && *distance <= reach))
             };
             for precedent in distances.iter().take_while(|&&distance| distance > 0).filter_map(lends) {
                 rules[usize::from(precedent.is_high())][rule] = true;
