@@ -1,5 +1,6 @@
 //! `zscore_profile`: a summary of each column and group, from one scan.
 
+use bytemuck::{cast_slice, cast_slice_mut};
 use pgrx::pg_sys::{FLOAT8OID, INT8OID, JSONBOID, TEXTOID};
 
 use super::request::{MAX_COLUMNS, ReportRequest};
@@ -8,11 +9,11 @@ use crate::pg::arguments::Arguments;
 use crate::pg::budget::FitBudget;
 use crate::pg::call::Call;
 use crate::pg::memory::{Memory, OwnedMemory};
-use crate::pg::query::Parameters;
+use crate::pg::query::{Parameters, Row};
 use crate::pg::record::ResultSet;
 use crate::pg::text;
 use crate::pg::types::Jsonb;
-use crate::source::{Column, ONLY_GROUP, Source};
+use crate::source::{Column, GroupedRows, ONLY_GROUP, RowOrder, Source};
 use crate::spill::bag::{Bag, Store};
 use crate::spill::tape::Readers;
 use crate::stats::{Direction, Fit, Method, Selector, Value, Values};
@@ -40,16 +41,30 @@ pub fn profile<'call>(call: &'call Call) -> ResultSet<'call> {
     let memory = OwnedMemory::new(call.result_memory(), c"zscore profile");
     let mut profiler = Profiler::new(memory.get(), &request, &columns);
     let list: Vec<_> = columns.iter().map(|column| column.as_input(&format!("s.{}", column.quoted()))).collect();
-    let from = format!("{} s", source.quoted);
-    let sql = request.scoring.grouping.in_order(&list.join(", "), &from, None, |_, key| format!("s.{}", key.quoted()));
-    source.read(&sql, &Parameters::default(), |row| {
-        if let Some(key) = row.get::<String>(0) {
-            profiler.start_group(&key, &mut result);
-        }
-        for (index, tally) in profiler.tallies.iter_mut().enumerate() {
-            tally.push(&mut profiler.store, row.value(index + 1));
-        }
-    });
+    if request.scoring.grouping.0.is_empty() {
+        source.read(&format!("SELECT {} FROM {} s", list.join(", "), source.quoted), &Parameters::default(), |row| {
+            profiler.push((0..list.len()).map(|index| row.value(index)));
+        });
+    } else {
+        let rows = GroupedRows {
+            source: &source,
+            grouping: &request.scoring.grouping,
+            fields: &list,
+            filter: "",
+            parameters: &Parameters::default(),
+            order: RowOrder::Any,
+            width: list.len() * size_of::<Value>() / size_of::<u64>(),
+        };
+        let encode = |row: Row, words: &mut [u64]| {
+            (1..).zip(cast_slice_mut(words)).for_each(|(index, value)| *value = row.value(index));
+        };
+        rows.read(memory.get(), encode, |key, words| {
+            if let Some(key) = key {
+                profiler.start_group(key, &mut result);
+            }
+            profiler.push(cast_slice(words).iter().copied());
+        });
+    }
     profiler.finish_group(&mut result);
     result
 }
@@ -77,7 +92,7 @@ fn report_no_column(result: &mut ResultSet) {
     ]);
 }
 
-/// Holds one group at a time; the query delivers them in order.
+/// Holds one group at a time.
 struct Profiler<'a> {
     request: &'a ReportRequest,
     columns: &'a [Column],
@@ -122,6 +137,11 @@ impl<'a> Profiler<'a> {
             store,
             selector: Selector::new(memory, budget.selection),
         }
+    }
+
+    #[inline]
+    fn push(&mut self, row: impl Iterator<Item = Value>) {
+        self.tallies.iter_mut().zip(row).for_each(|(tally, x)| tally.push(&mut self.store, x));
     }
 
     fn start_group(&mut self, key: &str, result: &mut ResultSet) {

@@ -14,6 +14,8 @@ pub struct Column {
     pub type_name: String,
     /// What [`as_input`](Self::as_input) makes of it. That is `numeric` for `money`, which cannot be read as it is.
     pub input: Option<Input>,
+    /// Empty for a type that has no collation. `None` if the user may not name it.
+    pub collate_clause: Option<String>,
     pub is_readable: bool,
     pub is_in_primary_key: bool,
     /// A key or a generated number: it names things rather than measuring them.

@@ -5,9 +5,12 @@
 #![forbid(unsafe_code)]
 
 mod column;
+mod grouped;
 mod grouping;
+pub mod key_tape;
 mod relation;
 
 pub use column::{Column, Role};
+pub use grouped::{GroupedRows, RowOrder, group_key};
 pub use grouping::{Grouping, ONLY_GROUP, json_object};
 pub use relation::Source;

@@ -39,7 +39,10 @@ const COLUMNS: &str = "
            'p' = ANY (keys),
            keys <> '{}' OR attidentity <> '' OR EXISTS (
                SELECT FROM pg_attrdef
-               WHERE adrelid = attrelid AND adnum = attnum AND pg_get_expr(adbin, adrelid) LIKE 'nextval(%')
+               WHERE adrelid = attrelid AND adnum = attnum AND pg_get_expr(adbin, adrelid) LIKE 'nextval(%'),
+           CASE WHEN attcollation = 0 THEN '' ELSE (
+               SELECT format('COLLATE %s.%I', collnamespace::regnamespace, collname) FROM pg_collation c
+               WHERE c.oid = attcollation AND has_schema_privilege(collnamespace, 'USAGE')) END
     FROM pg_attribute, LATERAL (
         SELECT ARRAY(SELECT contype FROM pg_constraint
                      WHERE conrelid = attrelid AND contype IN ('p', 'f') AND attnum = ANY (conkey))
@@ -92,6 +95,7 @@ impl Source {
                 type_id,
                 type_name: row.or_default(2),
                 input: if type_id == MONEYOID { Some(Input::Numeric) } else { Input::of(type_id) },
+                collate_clause: row.get(6),
                 is_readable: row.or_default(3),
                 is_in_primary_key: row.or_default(4),
                 is_identifier: row.or_default(5),

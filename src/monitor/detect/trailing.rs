@@ -88,38 +88,56 @@ pub fn finite(x: f64) -> f64 {
     x.clamp(f64::MIN, f64::MAX)
 }
 
-/// The largest of the last `limit` numbers, by the monotonic queue of Lemire, "Streaming maximum-minimum filter using
-/// no more than three comparisons per element" (2006).
+/// The largest of the last `limit` numbers, and of equal ones the latest.
+///
+/// They are the end of one block of `limit` numbers and the start of the next. No branch depends on the numbers,
+/// which makes this quicker on noise than a monotonic queue.
 pub struct TrailingMax<H: Host> {
-    /// From `first` on: the numbers that no later one has matched, with their positions.
-    candidates: Vec<(u64, f64), H>,
-    first: usize,
-    count: u64,
-    limit: u64,
+    /// Before `next`, the current block. From there on, the largest of each suffix of the block before.
+    ring: Vec<f64, H>,
+    next: usize,
+    largest_in_block: f64,
+    limit: usize,
 }
 
 impl<H: Host> TrailingMax<H> {
     pub fn new(host: H, limit: usize) -> Self {
-        Self { candidates: Vec::new_in(host), first: 0, count: 0, limit: limit as u64 }
+        Self { ring: Vec::new_in(host), next: 0, largest_in_block: f64::NEG_INFINITY, limit }
     }
 
     #[inline]
     pub fn push(&mut self, x: f64) {
-        while self.candidates[self.first..].last().is_some_and(|&(_, other)| other <= x) {
-            self.candidates.pop();
+        match self.ring.get_mut(self.next) {
+            Some(place) => *place = x,
+            None => self.ring.push(x),
         }
-        self.candidates.push((self.count, x));
-        self.count += 1;
-        self.first += usize::from(self.count - self.candidates[self.first].0 > self.limit);
-        if self.first > self.candidates.len() / 2 {
-            self.candidates.drain(..std::mem::take(&mut self.first));
+        self.largest_in_block = larger(self.largest_in_block, x);
+        self.next += 1;
+        if self.next == self.limit {
+            self.end_block();
         }
     }
 
-    /// Minus infinity when there are no numbers.
-    pub fn get(&self) -> f64 {
-        self.candidates.get(self.first).map_or(f64::NEG_INFINITY, |&(_, largest)| largest)
+    #[cold]
+    fn end_block(&mut self) {
+        let mut largest = f64::NEG_INFINITY;
+        for x in self.ring.iter_mut().rev() {
+            largest = larger(*x, largest);
+            *x = largest;
+        }
+        (self.next, self.largest_in_block) = (0, f64::NEG_INFINITY);
     }
+
+    /// Minus infinity when there are no numbers.
+    #[inline]
+    pub fn get(&self) -> f64 {
+        larger(self.ring.get(self.next).copied().unwrap_or(f64::NEG_INFINITY), self.largest_in_block)
+    }
+}
+
+#[inline]
+fn larger(earlier: f64, later: f64) -> f64 {
+    if earlier > later { earlier } else { later }
 }
 
 /// A queue of numbers that can be read by rank. A change moves them in memory, so it suits few or seldom changed ones.
@@ -127,11 +145,13 @@ pub struct TrailingRanks<H: Host> {
     /// Each number with the position of the point that it stands for, oldest first.
     queue: Rows<H, (u64, f64)>,
     ascending: Vec<f64, H>,
+    /// No later than the position of the oldest number, to spare most points a look at the queue.
+    earliest: u64,
 }
 
 impl<H: Host> TrailingRanks<H> {
     pub fn new(host: H) -> Self {
-        Self { queue: Rows::new(host), ascending: Vec::new_in(host) }
+        Self { queue: Rows::new(host), ascending: Vec::new_in(host), earliest: u64::MAX }
     }
 
     pub fn len(&self) -> usize {
@@ -141,16 +161,24 @@ impl<H: Host> TrailingRanks<H> {
     /// `x` must not be NaN.
     pub fn push(&mut self, position: u64, x: f64) {
         self.queue.push((position, x));
+        self.earliest = self.earliest.min(position);
         self.ascending.insert(self.count_below(x), x);
     }
 
     /// Returns whether any number was dropped.
     #[inline]
     pub fn drop_before(&mut self, position: u64) -> bool {
+        self.earliest < position && self.drop_some_before(position)
+    }
+
+    #[inline(never)]
+    fn drop_some_before(&mut self, position: u64) -> bool {
         let len = self.len();
+        self.earliest = u64::MAX;
         for oldest in self.queue.end() - len as u64..self.queue.end() {
             let (its_position, x) = self.queue.get(oldest);
             if its_position >= position {
+                self.earliest = its_position;
                 break;
             }
             self.ascending.remove(self.count_below(x));

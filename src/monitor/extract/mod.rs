@@ -8,9 +8,9 @@ pub use buckets::{Filled, MAX_POINTS};
 pub use rows::Reading;
 
 use super::watch::{SeriesSubject, Watch};
-use crate::pg::query::{Parameters, Row};
+use crate::pg::query::Parameters;
 use crate::pg::time::{Clock, Timestamp, Timestamptz};
-use crate::source::{ONLY_GROUP, Source};
+use crate::source::{Source, group_key};
 
 /// A stretch of a series, with the history that its verdicts need.
 pub struct Extract<'a> {
@@ -53,9 +53,4 @@ impl SeriesSubject {
             .collect::<Vec<_>>()
             .join(" AND ")
     }
-}
-
-/// The key, if this row starts a group. Without `group_by`, the first row starts the one group.
-fn group_key(row: Row, is_first: bool) -> Option<String> {
-    row.get(0).or_else(|| is_first.then(|| ONLY_GROUP.into()))
 }

@@ -2,10 +2,11 @@
 
 use std::marker::PhantomData;
 
-use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
+use bytemuck::{Pod, Zeroable};
 
 use crate::pg::budget;
 use crate::pg::memory::Memory;
+use crate::source::key_tape;
 use crate::spill::tape::{Readers, Tape, TapeReader};
 
 /// It is followed by the group's key.
@@ -13,7 +14,6 @@ use crate::spill::tape::{Readers, Tape, TapeReader};
 #[repr(C)]
 struct GroupHeader {
     items: u64,
-    key_bytes: u64,
     needed_from: i64,
 }
 
@@ -44,10 +44,8 @@ impl<'m, Item: Pod> Recording<'m, Item> {
     /// The items since the last group are this one's. Those that lie before `needed_from` are not played back.
     pub fn end_group(&mut self, key: &str, needed_from: i64) {
         let items = std::mem::take(&mut self.items_in_group);
-        self.groups.push(GroupHeader { items, key_bytes: key.len() as u64, needed_from });
-        let mut words = vec![0; key.len().div_ceil(size_of::<u64>())];
-        cast_slice_mut(&mut words)[..key.len()].copy_from_slice(key.as_bytes());
-        self.groups.extend(&words);
+        self.groups.push(GroupHeader { items, needed_from });
+        key_tape::push(&mut self.groups, key);
     }
 
     /// Visits the key and the needed items of each group that has any. `position` says where an item lies.
@@ -56,12 +54,11 @@ impl<'m, Item: Pod> Recording<'m, Item> {
         let mut item_reader = TapeReader::new(self.memory);
         while !group_reader.is_at_end(&self.groups) {
             let header: GroupHeader = group_reader.read(&self.groups);
-            let length = header.key_bytes as usize;
-            let key = &cast_slice(group_reader.take(&self.groups, length.div_ceil(size_of::<u64>())))[..length];
+            let key = key_tape::read(&mut group_reader, &self.groups);
             let items = (0..header.items).map(|_| item_reader.read(&self.items));
             let mut needed = items.skip_while(|item| position(item) < header.needed_from).peekable();
             if needed.peek().is_some() {
-                visit(str::from_utf8(key).expect("the text that was written"), &mut needed);
+                visit(key, &mut needed);
             }
             needed.for_each(drop);
         }

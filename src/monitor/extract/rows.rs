@@ -2,11 +2,13 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::Extract;
 use super::recording::Recording;
-use super::{Extract, group_key};
+use crate::pg::input::Input;
 use crate::pg::memory::Memory;
-use crate::pg::query::Parameters;
+use crate::pg::query::{Parameters, Row};
 use crate::pg::time::{AnyTime, Clock};
+use crate::source::{GroupedRows, RowOrder};
 use crate::stats::Value;
 
 /// How many times as many earlier rows are read when a group turns out to have too few.
@@ -16,6 +18,10 @@ const MISSING_ONE_IN: i64 = 4;
 /// or for a group that is this many times quieter than the average.
 const QUIETEST_GROUP_RATIO: i64 = 2;
 
+const SIGN: u64 = 1 << 63;
+const NAN_WORD: u64 = u64::MAX - 1;
+const NULL_WORD: u64 = u64::MAX;
+
 /// A row of the source.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -23,6 +29,7 @@ pub struct Reading {
     pub time: i64,
     /// The same time on the local clock.
     pub local: i64,
+    /// Rounded to a float8.
     pub value: Value,
 }
 
@@ -37,7 +44,7 @@ impl Extract<'_> {
     /// Visits the rows group by group and in order of time. A group's first row comes with its key.
     pub fn rows(&self, memory: Memory, mut visit: impl FnMut(Option<&str>, Reading)) {
         let Some(recording) = self.since.and_then(|since| self.recent_rows(memory, since)) else {
-            return self.rows_from(None, visit);
+            return self.rows_from(memory, None, visit);
         };
         recording.play(
             |reading| reading.time,
@@ -101,7 +108,7 @@ impl Extract<'_> {
         let mut recording = Recording::new(memory);
         let mut current: Option<GroupHistory> = None;
         let mut is_enough = true;
-        self.rows_from(Some(start), |key, reading| {
+        self.rows_from(memory, Some(start), |key, reading| {
             if let Some(key) = key {
                 let next = GroupHistory { key: key.into(), learned: 0, has_reached_since: false };
                 if let Some(finished) = current.replace(next) {
@@ -125,26 +132,51 @@ impl Extract<'_> {
         is_enough.then_some(recording)
     }
 
-    fn rows_from(&self, start: Option<i64>, mut visit: impl FnMut(Option<&str>, Reading)) {
+    fn rows_from(&self, memory: Memory, start: Option<i64>, mut visit: impl FnMut(Option<&str>, Reading)) {
         let subject = &self.watch.subject;
         let column = subject.value.as_ref().expect("a value column");
         let mut parameters = Parameters::default();
-        let filter = self.watch.subject.between(start, self.until, &mut parameters);
-        // The value settles ties, so that the result does not depend on the plan.
-        let fields = format!("s.{}, s.{}", subject.time.quoted(), column.as_input(&column.quoted()));
-        let from = format!("{} s WHERE {filter}", self.source.quoted);
-        let sql = subject.grouping.in_order(&fields, &from, Some(&fields), |_, key| format!("s.{}", key.quoted()));
-
+        let filter = format!("WHERE {}", subject.between(start, self.until, &mut parameters));
+        let rows = GroupedRows {
+            source: self.source,
+            grouping: &subject.grouping,
+            // The value settles ties, so that the result does not depend on the plan.
+            fields: &[format!("s.{}", subject.time.quoted()), format!("s.{}", column.as_input(&column.quoted()))],
+            filter: &filter,
+            parameters: &parameters,
+            // An interval's year sorts as 360 days, but counts as 365.25.
+            order: if column.input == Some(Input::Interval) { RowOrder::Fields } else { RowOrder::Words },
+            width: 2,
+        };
+        let encode = |row: Row, words: &mut [u64]| {
+            let AnyTime(time) = row.get(1).expect("the filter leaves out NULL times");
+            words.copy_from_slice(&[time as u64 ^ SIGN, value_word(row.value(2))]);
+        };
         let mut calendar = subject.calendar;
-        let mut is_first = true;
-        self.source.read(&sql, &parameters, |row| {
-            let (time, local) = match row.get(1).expect("the filter leaves out NULL times") {
-                AnyTime(i64::MIN) => (i64::MIN, 0),
-                AnyTime(time) if calendar.clock == Clock::Instant => (time, time + calendar.zone.offset_at(time)),
-                AnyTime(local) => (calendar.zone.instant_of(local), local),
+        rows.read(memory, encode, |key, words| {
+            let (time, local) = match (words[0] ^ SIGN) as i64 {
+                i64::MIN => (i64::MIN, 0),
+                time if calendar.clock == Clock::Instant => (time, time + calendar.zone.offset_at(time)),
+                local => (calendar.zone.instant_of(local), local),
             };
-            let key = group_key(row, std::mem::take(&mut is_first));
-            visit(key.as_deref(), Reading { time, local, value: row.value(2) });
+            visit(key, Reading { time, local, value: word_value(words[1]) });
         });
+    }
+}
+
+/// The nearest float8, as a word that sorts as SQL would: NaN after the numbers, and NULL last.
+fn value_word(value: Value) -> u64 {
+    match value.rounded() {
+        None => NULL_WORD,
+        Some(x) if x.is_nan() => NAN_WORD,
+        Some(x) => x.to_bits() ^ if x.is_sign_negative() { u64::MAX } else { SIGN },
+    }
+}
+
+fn word_value(word: u64) -> Value {
+    match word {
+        NULL_WORD => Value::NULL,
+        NAN_WORD => f64::NAN.into(),
+        _ => f64::from_bits(word ^ if word & SIGN == 0 { u64::MAX } else { SIGN }).into(),
     }
 }

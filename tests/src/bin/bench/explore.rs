@@ -84,4 +84,64 @@ pub fn run(bench: &mut Bench) {
         ("plain SQL", &small),
         Target::None,
     );
+    by_many_groups(bench);
+}
+
+fn by_many_groups(bench: &mut Bench) {
+    let scored = |rows: &str| {
+        let baselines = two_passes(rows, true);
+        format!(
+            "(SELECT t.*, (x - center) / nullif(1.4826 * mad, 0) AS z FROM {rows} JOIN ({baselines}) b USING (g)) s"
+        )
+    };
+    let profile = |rows: &str| format!("SELECT g, count(*) FILTER (WHERE abs(z) > 3) FROM {} GROUP BY g", scored(rows));
+    let rows = "(SELECT *, of_20000 AS g FROM sensors) t";
+    let scored = scored(rows);
+    // This is the classical distance in two columns. The robust one has no plain form.
+    let joint = format!(
+        "SELECT to_jsonb(t) FROM {rows} JOIN (
+             SELECT g, avg(x) mx, avg(of_250000::float8) my, stddev(x) sx, stddev(of_250000::float8) sy, corr(x, of_250000) r
+             FROM {rows} GROUP BY g) b USING (g),
+         LATERAL (SELECT (x - mx) / sx AS u, (of_250000 - my) / sy AS v) z
+         WHERE u * u - 2 * r * u * v + v * v > 16 * (1 - r * r)"
+    );
+    for (name, arguments, plain, target) in [
+        ("zscore_profile", "'{x}'", profile(rows), Faster(2.0)),
+        (
+            "zscore_outliers",
+            "'{x}'",
+            format!("SELECT to_jsonb(s) FROM {scored} WHERE abs(z) > 3 ORDER BY abs(z) DESC"),
+            Faster(2.0),
+        ),
+        ("zscore_assert", "'{x}', 1000000", format!("SELECT count(*) FROM {scored} WHERE abs(z) > 3"), Faster(2.0)),
+        (
+            "zscore_sweep",
+            "'x'",
+            format!("SELECT floor(abs(z) * 2), count(*) FROM {scored} WHERE abs(z) > 2 GROUP BY 1"),
+            Faster(2.0),
+        ),
+        (
+            "zscore_histogram",
+            "'x'",
+            format!("SELECT floor(x / 5), abs(z) > 3, count(*) FROM {scored} GROUP BY 1, 2"),
+            Faster(2.0),
+        ),
+        (
+            "zscore_plot",
+            "'at', 'x', format => 'svg'",
+            format!("SELECT date_trunc('hour', at), floor(x / 2), abs(z) > 3, count(*) FROM {scored} GROUP BY 1, 2, 3"),
+            Faster(2.0),
+        ),
+        ("zscore_outliers, mahalanobis", "'{x,of_250000}', method => 'mahalanobis'", joint, Target::None),
+    ] {
+        let function = name.split(',').next().unwrap_or(name);
+        let ours = format!("SELECT * FROM {function}('sensors', {arguments}, group_by => '{{of_20000}}')");
+        bench.compare(&format!("{name}, 20,000 groups"), &ours, ("plain SQL", &plain), target);
+    }
+    bench.compare(
+        "zscore_profile, uneven groups, messy_700k",
+        "SELECT * FROM zscore_profile('messy_700k', '{ratio}', group_by => '{customer}')",
+        ("plain SQL", &profile("(SELECT customer AS g, ratio::float8 AS x FROM messy_700k) t")),
+        Target::None,
+    );
 }

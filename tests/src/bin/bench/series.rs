@@ -41,6 +41,18 @@ pub fn run(bench: &mut Bench) {
         let lag = format!("SELECT count(z) FROM (SELECT lag(x) OVER ({partition} ORDER BY at) z FROM {table}) s");
         bench.compare(&format!("value, {label}, {table}"), &ours, ("lag(x)", &lag), Within(3.0));
     }
+    for (table, label, key) in [
+        ("sensors", "one series", ""),
+        ("sensors", "500 sensors", "sensor"),
+        ("sensors_shuffled", "500 sensors by name", "name"),
+    ] {
+        let name = format!("value, {label}, {table}");
+        let ours = series(table, &format!("metric => 'value', value_column => 'x', group_by => '{{{key}}}'"));
+        let partition = if key.is_empty() { String::new() } else { format!("PARTITION BY {key}") };
+        let lag = format!("SELECT count(z) FROM (SELECT lag(x) OVER ({partition} ORDER BY at) z FROM {table}) s");
+        bench.compare(&name, &ours, ("lag(x)", &lag), Within(3.0));
+        bench.compare(&name, &ours, ("the bare scan", &format!("SELECT count(x) FROM {table}")), Target::None);
+    }
     let check = "SELECT zscore_init(); SELECT zscore_add_check('daily', 'events', 'at', group_by => '{g}');
                  SELECT zscore_run_checks(as_of => '2025-12-14')";
     let bare = "SELECT count(n) FROM (SELECT count(*) n FROM events WHERE at >= '2025-07-06' GROUP BY g, date_trunc('day', at)) s";
