@@ -63,6 +63,11 @@ impl PartitionBudget {
     }
 }
 
+/// For bringing a report's rows together by group.
+pub fn for_sort() -> usize {
+    work_mem()
+}
+
 /// For the points of a chart or a series. The rest is for a fit, or for the query that gives them.
 pub fn for_points() -> usize {
     work_mem() / 2
