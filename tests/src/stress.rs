@@ -8,7 +8,7 @@ use crate::Db;
 use crate::samples::{pick, seeded};
 
 /// Each gives one row from `t`, the same every time.
-const QUERIES: [&str; 16] = [
+const QUERIES: [&str; 25] = [
     "SELECT count(*) FROM (SELECT zscore(x) OVER () z FROM t) s WHERE is_outlier(z, 1.5)",
     "SELECT count(s.*) FROM (SELECT *, modified_zscore(n) OVER (PARTITION BY g) z FROM t) s WHERE is_outlier(z, 1)",
     "SELECT count(*) FROM (SELECT zscore(x) OVER (PARTITION BY g, id % 211) z FROM t) s WHERE z > 0.5",
@@ -24,11 +24,35 @@ const QUERIES: [&str; 16] = [
     "SELECT sum(zscore_outliers), md5(zscore_histogram('t', 'n')) FROM zscore_sweep('t', 'x', '{1}')",
     "SELECT length(zscore_plot('t', 'at', 'x', format => 'svg')) > 1000",
     "SELECT count(score), (SELECT count(score) FROM zscore_series('t', 'at', 'value', 'x')) FROM zscore_series('t', 'at', 'median', 'n', until => '2020-03-01')",
-    "SELECT status <> 'error' FROM zscore_run_checks(as_of => '2020-02-01')",
+    "SELECT count(*) FILTER (WHERE status = 'error') FROM zscore_run_checks(as_of => '2020-02-01')",
+    "SELECT count(*) FROM (SELECT adjusted_zscore(x) OVER (PARTITION BY g) z FROM t) s WHERE abs(z) > 0.5",
+    "SELECT count(*) FROM (SELECT modified_zscore(x) OVER (PARTITION BY g ORDER BY at, n RANGE UNBOUNDED PRECEDING) z FROM t) s WHERE z > 0.5",
+    "SELECT count(z) FROM (SELECT zscore(x, zscore_agg(x) FILTER (WHERE n > 0) OVER (PARTITION BY k ORDER BY n ROWS 20 PRECEDING)) z FROM t, unnest('{1,2}'::int[] || ARRAY[3]) k WHERE id <= 3000) s",
+    "SELECT id FROM (SELECT id, modified_zscore(n) OVER (PARTITION BY hashint8(id) % 1500) z FROM t) s ORDER BY abs(z) DESC NULLS LAST, id LIMIT 1",
+    "SELECT count(z) FROM (SELECT at, zscore(x) OVER (PARTITION BY g ORDER BY at RANGE '9 days' PRECEDING) z FROM t) s WHERE at > '2020-02-10'",
+    "SELECT count(*) FROM zscore_outliers('t', '{x,n}', method => 'mahalanobis', threshold => 1)",
+    "SELECT count(score), (SELECT count(score) FROM zscore_series('t', 'at', 'duplicates', 'g', until => '2020-03-01')) FROM zscore_series('t', 'at', 'p90', 'x', until => '2020-03-01')",
+    "SELECT count(*) FROM zscore_status()",
+    "SELECT count(*) >= 0 FROM (SELECT id FROM zscore_incidents WHERE low IS NOT NULL OFFSET 0) i, zscore_explain(i.id), zscore_plot_incident(i.id)",
 ];
 
+/// Each changes `t` and leaves its contents as they were.
+const MIGRATIONS: [&str; 7] = [
+    "ALTER TABLE t ALTER id TYPE bigint",
+    "ALTER TABLE t ALTER id TYPE integer",
+    "ALTER TABLE t ADD passing point; ALTER TABLE t DROP passing",
+    "ALTER TABLE t ADD copy float8; ALTER TABLE t ALTER copy TYPE float8 USING x; ALTER TABLE t DROP x; ALTER TABLE t RENAME copy TO x",
+    "LOCK t; CREATE TEMP TABLE kept ON COMMIT DROP AS TABLE t; TRUNCATE t; INSERT INTO t TABLE kept",
+    "LOCK t; DROP INDEX IF EXISTS by_time; CREATE INDEX by_time ON t (at)",
+    "VACUUM (FULL, ANALYZE) t",
+];
+/// Each waits for all the queries that are running, and holds up the next ones.
+const MIGRATION_PAUSE: Duration = Duration::from_secs(2);
+
 /// Each fails after it has started work.
-const FAILURES: [&str; 7] = [
+const FAILURES: [&str; 9] = [
+    "SELECT zscore_median(x) OVER (PARTITION BY g ORDER BY n ROWS 9 PRECEDING) / (k - 20) FROM t, generate_series(1, 20) k",
+    "SELECT zscore_watch('t', 'g')",
     "SELECT modified_zscore(1 / (id - 30)) OVER (PARTITION BY g) FROM t",
     "SELECT zscore(x, min_rows => 30 - id) OVER (ORDER BY id) FROM t",
     "SELECT zscore_median(CASE id WHEN 30 THEN 1e999 ELSE n END) FROM t",
@@ -43,11 +67,11 @@ fn load(db: &mut Db, rows: u32) {
         "CREATE TABLE t AS SELECT id, 'group ' || id % 5 AS g, hashint4(id) / 1e6::float8 AS x, hashint4(-id) / 100.0 AS n,
                                   timestamptz '2020-01-01' + id * interval '50 days' / {rows} AS at
          FROM generate_series(1, {rows}) id;
-         ANALYZE t; SELECT zscore_init(); SELECT zscore_add_check('daily', 't', 'at')"
+         ANALYZE t; SELECT zscore_init(); SELECT zscore_add_check('daily', 't', 'at'), zscore_watch('t', 'at')"
     ));
 }
 
-/// Runs pgbench with 16 clients while queries and their workers are cancelled at random.
+/// Runs pgbench with 16 clients while queries and their workers are cancelled at random, and the table is migrated.
 /// Every finished query must give its usual result. Returns how many finished, and how many cancels were sent.
 pub fn cancel_at_random(db: &mut Db, duration: Duration) -> (u64, u64) {
     load(db, 12_000);
@@ -78,6 +102,7 @@ pub fn cancel_at_random(db: &mut Db, duration: Duration) -> (u64, u64) {
     std::fs::write(&script, text).expect("room for the script");
 
     let (start, mut rng, mut cancels) = (Instant::now(), seeded(0), 0);
+    let (mut migrator, mut migrations) = (db.reconnect(), MIGRATIONS.iter().cycle());
     // pgbench loses a client whose cancel comes outside the handler, so it is restarted every few seconds.
     for round in (0..).take_while(|_| start.elapsed() < duration) {
         let mut pgbench = db.program("pgbench");
@@ -88,6 +113,12 @@ pub fn cancel_at_random(db: &mut Db, duration: Duration) -> (u64, u64) {
             .env("PGOPTIONS", "-c work_mem=64kB -c parallel_setup_cost=0 -c min_parallel_table_scan_size=0 -c jit=off");
         let output = std::thread::scope(|scope| {
             let run = scope.spawn(|| pgbench.output().expect("pgbench"));
+            scope.spawn(|| {
+                for migration in migrations.by_ref().take(2) {
+                    std::thread::sleep(MIGRATION_PAUSE);
+                    migrator.run(migration);
+                }
+            });
             while !run.is_finished() {
                 cancels += db.float(&format!(
                     "SELECT count(pg_cancel_backend(pid)) FROM (SELECT pid FROM pg_stat_activity
@@ -131,7 +162,7 @@ pub fn under_restriction(db: &mut Db, code: &str, restrict: impl Fn(&mut Db, usi
     load(db, 150_000);
     let failed = |(index, query): &(usize, &str)| {
         let mut session = db.reconnect();
-        session.run("SET jit = off; SELECT zscore(1, 0, 1), zscore_assert_checks()");
+        session.run("SET jit = off; SELECT zscore(1, 0, 1), zscore_status()");
         restrict(&mut session, *index);
         let error = session.client.simple_query(query).err();
         assert!(

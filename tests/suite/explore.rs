@@ -232,7 +232,7 @@ const HOSTILE_SCHEMA: &str = r#"
             SELECT DISTINCT format('CREATE FUNCTION evil.%I(%s) %s', proname, arguments, failing)
             FROM pg_proc, replace(oidvectortypes(proargtypes), '"any"', 'anyelement') AS arguments
             WHERE pronamespace IN ('pg_catalog'::regnamespace, 'public'::regnamespace)
-              AND arguments !~ 'internal|cstring|_handler|trigger|void|unknown|pg_ddl_command'
+              AND arguments !~ 'internal|cstring|_handler|trigger|void|unknown|pg_ddl_command|anycompatiblemultirange'
         LOOP
             EXECUTE command;
         END LOOP;
