@@ -74,7 +74,7 @@ fn quantile(sorted: &[f64], share: f64) -> f64 {
 
 fn sorted(values: impl Iterator<Item = f64>) -> Vec<f64> {
     let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
+    values.sort_unstable_by(f64::total_cmp);
     values
 }
 
@@ -109,6 +109,10 @@ impl Axis {
         axis
     }
 
+    fn scaled_if_finite(&self, x: f64) -> f64 {
+        if x.is_finite() { self.scaled(x, FARTHEST) } else { f64::NAN }
+    }
+
     fn scaled(&self, x: f64, farthest: f64) -> f64 {
         let straightened = match self.knee > 0.0 {
             true if x > self.knee => x.ln(),
@@ -137,29 +141,46 @@ impl Model {
 
     /// `None` without rows. They must all have one length.
     pub fn fit(sample: &Sample, host: impl Host) -> Option<Self> {
-        let rows = sample.repeated();
+        let mut rows = sample.repeated();
         let width = rows.first()?.len();
         let axes = (0..width).map(|column| Axis::fit(rows.iter().map(|row| row[column]))).collect();
         let mut model = Self::new(axes, DVector::zeros(width), DMatrix::identity(width, width));
+        rows.iter_mut()
+            .flat_map(|row| row.iter_mut().zip(&model.axes))
+            .for_each(|(x, axis)| *x = axis.scaled_if_finite(*x));
+        let has_gaps = rows.iter().flatten().any(|x| x.is_nan());
         let kept = (rows.len() as f64 * KEPT_SHARE).ceil();
         // Few rows for their columns show correlations that are only chance.
         let ridge = RIDGE + (width as f64 / kept).powi(2);
+        let mut offsets = DMatrix::zeros(width, rows.len());
+        let mut previous = Vec::new();
         for _ in 0..CONCENTRATION_STEPS {
-            let measure = |row: &Vec<f64>| {
+            let mut distances = Vec::with_capacity(rows.len());
+            for (index, row) in rows.iter().enumerate() {
                 host.allow_cancel();
-                (model.distance(row), model.offset.clone())
-            };
-            let mut nearest: Vec<_> = rows.iter().map(measure).collect();
-            nearest.sort_by(|a, b| a.0.total_cmp(&b.0));
-            nearest.truncate(kept as usize);
+                model.offset.copy_from_slice(row);
+                distances.push((model.distance_of_scaled(row), index));
+                offsets.set_column(index, &model.offset);
+            }
+            distances.select_nth_unstable_by(kept as usize - 1, |a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+            let mut is_near = vec![false; rows.len()];
+            distances[..kept as usize].iter().for_each(|&(_, index)| is_near[index] = true);
+            // The same rows would give the same fit, unless it fills in their gaps.
+            if is_near == previous && !has_gaps {
+                break;
+            }
 
-            let mean = nearest.iter().fold(DVector::zeros(width), |sum, (_, offset)| sum + offset) / kept;
+            let nearest =
+                || offsets.column_iter().zip(&is_near).filter_map(|(offset, &is_near)| is_near.then_some(offset));
+            let mean = nearest().fold(DVector::zeros(width), |sum, offset| sum + offset) / kept;
             let mut covariance = DMatrix::from_diagonal_element(width, width, ridge);
-            for (_, offset) in nearest {
+            let mut deviation = DVector::zeros(width);
+            for offset in nearest() {
                 host.allow_cancel();
-                let deviation = offset - &mean;
+                offset.sub_to(&mean, &mut deviation);
                 covariance.ger(1.0 / kept, &deviation, &deviation, 1.0);
             }
+            previous = is_near;
             // Huge values in over a quarter of the rows can drown the ridge. The step before then stands.
             let Some(factors) = covariance.cholesky() else { break };
             model.precision = factors.inverse();
@@ -174,8 +195,16 @@ impl Model {
 
     /// Over the row's finite values.
     pub fn distance(&mut self, row: &[f64]) -> f64 {
-        for (column, (&x, axis)) in row.iter().zip(&self.axes).enumerate() {
-            self.offset[column] = if x.is_finite() { axis.scaled(x, FARTHEST) - self.center[column] } else { 0.0 };
+        for ((scaled, &x), axis) in self.offset.iter_mut().zip(row).zip(&self.axes) {
+            *scaled = axis.scaled_if_finite(x);
+        }
+        self.distance_of_scaled(row)
+    }
+
+    /// The same for a row whose scaled values are in `offset`. `row` tells which are missing.
+    fn distance_of_scaled(&mut self, row: &[f64]) -> f64 {
+        for ((offset, center), x) in self.offset.iter_mut().zip(&self.center).zip(row) {
+            *offset = if x.is_finite() { *offset - center } else { 0.0 };
         }
         self.gradient.gemv(1.0, &self.precision, &self.offset, 0.0);
         if !row.iter().all(|x| x.is_finite()) {
