@@ -20,8 +20,10 @@ DECLARE
 BEGIN
     SET LOCAL search_path = pg_catalog, pg_temp;
     members := ARRAY(
-        SELECT d.objid FROM pg_depend d JOIN pg_extension e ON e.oid = d.refobjid
+        SELECT d.objid FROM pg_depend d JOIN pg_extension e ON e.oid = d.refobjid JOIN pg_proc p ON p.oid = d.objid
         WHERE d.deptype = 'e' AND d.classid = 'pg_proc'::regclass AND e.extname = 'zscore'
+          -- Only a superuser can have made these, even if the owner has added members since before.sql looked.
+          AND p.probin = 'MODULE_PATHNAME'
     );
 
     FOR former IN SELECT * FROM pg_proc WHERE oid = ANY (members) AND proname LIKE '% (set aside)' ORDER BY oid LOOP

@@ -8,6 +8,7 @@ DO $$
 DECLARE
     script_path constant text := pg_catalog.current_setting('search_path');
     member record;
+    strangers text;
 BEGIN
     SET LOCAL search_path = pg_catalog, pg_temp;
     -- Earlier servers let an extension's script replace a function that is not its own (CVE-2022-2625).
@@ -15,6 +16,18 @@ BEGIN
         RAISE feature_not_supported USING
             MESSAGE = 'updating zscore needs PostgreSQL 14.5 or later',
             HINT = 'Install the latest minor release of PostgreSQL first.';
+    END IF;
+
+    -- The extension's owner can add functions of its own to it, and this script would declare them again as a superuser.
+    SELECT string_agg(p.oid::regprocedure::text, ', ' ORDER BY p.oid) INTO strangers
+    FROM pg_extension e
+    JOIN pg_depend d ON (d.refclassid, d.refobjid, d.deptype) = (e.tableoid, e.oid, 'e')
+    JOIN pg_proc p ON (p.tableoid, p.oid) = (d.classid, d.objid)
+    WHERE e.extname = 'zscore' AND p.prokind <> 'a' AND p.probin IS DISTINCT FROM 'MODULE_PATHNAME';
+    IF strangers IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('extension zscore has members that are not its own: %s', strangers),
+            HINT = 'Nothing was changed. Take them out with ALTER EXTENSION zscore DROP ROUTINE, and run the update.';
     END IF;
 
     FOR member IN

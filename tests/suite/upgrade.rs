@@ -63,6 +63,26 @@ fn an_update_from_0_1_0_keeps_everything_and_matches_a_fresh_install() {
 }
 
 #[test]
+fn an_update_from_0_1_0_declares_no_function_of_the_owner_as_a_superuser() {
+    let cluster = released_cluster();
+    let mut db = owned_database(&cluster, "updated");
+    db.run(
+        "CREATE EXTENSION zscore; CREATE SCHEMA mine; CREATE SCHEMA other;
+         CREATE FUNCTION mine.who(int) RETURNS name SECURITY DEFINER RETURN current_user;
+         CREATE FUNCTION other.who(int) RETURNS name RETURN 'nobody'::name;
+         CREATE FUNCTION mine.caller() RETURNS name RETURN mine.who(1)",
+    );
+    let own = ["mine.who", "other.who", "mine.caller"];
+    own.iter().for_each(|function| db.run(&format!("ALTER EXTENSION zscore ADD FUNCTION {function}")));
+    cluster.install_from(&project_path(""));
+    let mut db = db.connect_as("owner");
+    db.assert_error(UPDATE, "55000", &own);
+    own.iter().for_each(|function| db.run(&format!("ALTER EXTENSION zscore DROP ROUTINE {function}")));
+    db.run(UPDATE);
+    assert_eq!(db.text("SELECT mine.caller()"), "owner");
+}
+
+#[test]
 fn functions_from_0_1_0_work_or_ask_for_the_update() {
     let cluster = released_cluster();
     let mut db = cluster.connect();
@@ -242,7 +262,9 @@ fn calls_of_every_function() -> Vec<String> {
 /// A made-up version with one function, `f`, and a made-up update to `new` through the real scripts.
 fn made_up_versions(new: &str) -> (Cluster, Db) {
     let cluster = Cluster::start(&[]);
-    let (before, after) = (include_str!("../../sql/upgrade/before.sql"), include_str!("../../sql/upgrade/after.sql"));
+    // The made-up functions are in PL/pgSQL, where the real ones are known by their library.
+    let [before, after] = [include_str!("../../sql/upgrade/before.sql"), include_str!("../../sql/upgrade/after.sql")]
+        .map(|script| script.replace("p.probin", "'MODULE_PATHNAME'::text"));
     cluster.add_extension_file(
         "zscore--old.sql",
         "CREATE FUNCTION f(a int, b text DEFAULT 'old') RETURNS TABLE (x int, y text) LANGUAGE plpgsql
