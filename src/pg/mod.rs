@@ -11,6 +11,7 @@ pub mod comparator;
 pub mod datum;
 pub mod error;
 pub mod executor;
+mod failure;
 pub mod field;
 pub mod frame;
 pub mod groups;

@@ -6,6 +6,7 @@ use pgrx::pg_sys::UpperRelationKind::UPPERREL_FINAL;
 use pgrx::pg_sys::{self, Query, RangeTblEntry, RelOptInfo, SortGroupClause, TargetEntry, WindowClause};
 
 use super::bounds::Bound;
+use super::failure::cannot_fail;
 use super::nodes::{Expr, ExprKind, items};
 use super::planner::Planner;
 
@@ -152,7 +153,8 @@ impl<'p> Subquery<'p> {
                 };
                 if !output.resjunk && self.windows().all(is_key_of) {
                     let planned = self.planned.output(output.resno)?;
-                    matches!(planned.kind(), ExprKind::Column(_)).then_some(())?;
+                    // Not a whole row, whose fields the planner turns into columns of their own.
+                    matches!(planned.kind(), ExprKind::Column(1..)).then_some(())?;
                     planned_and_written.push((planned, Expr::new(output.expr)));
                 }
             }
@@ -194,6 +196,8 @@ impl<'p> Subquery<'p> {
     /// Replaces the relation's paths by ones that test `bounds` before the windows, if that can be done.
     pub(super) fn plan_again(self, bounds: &[InnerBound<'p>]) {
         let condition = |inner: &InnerBound<'p>| {
+            // A condition may be tested on rows that a join or another condition would have left out.
+            self.planned.output(inner.bound.column).filter(|&key| cannot_fail(self.planned, key))?;
             inner.bound.condition(self.written_output(inner.bound.column)?, inner.passes_nulls)
         };
         let mut conditions: Vec<_> = bounds.iter().filter_map(condition).collect();

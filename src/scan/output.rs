@@ -102,8 +102,8 @@ impl Output {
     ) {
         match self {
             Self::Score | Self::Baseline => {
-                let x = engine.value_at(current);
-                self.set(outcome, &engine.fit(current, frame, rules), || x, rules);
+                let fit = engine.fit(current, frame, rules);
+                self.set(outcome, &fit, || engine.value_at(current), rules);
             }
             Self::Median => {
                 *outcome = Outcome::Number(engine.statistic(current, frame, |values| Some(values.median()?.get())));

@@ -110,10 +110,11 @@ fn comparison(test: Expr, score_of: &impl Fn(Expr) -> Option<usize>) -> Option<O
         _ => return None,
     };
     let (score, direction) = severity(operand, is_above, score_of)?;
-    let bound = bound.get::<f64>(|| "a bound".into()).filter(|bound| bound.is_finite())?;
+    let bound = bound.get::<f64>(|| "a bound".into())?;
     let limit = if is_above { bound } else { -bound };
     let limit = if or_equal { limit.next_down() } else { limit };
-    Some(OutlierTest { score, threshold: Threshold { limit, direction } })
+    // The layout travels as JSON, which has only finite numbers.
+    limit.is_finite().then_some(OutlierTest { score, threshold: Threshold { limit, direction } })
 }
 
 /// Recognises `is_outlier` of a score, with constant options.
@@ -126,5 +127,6 @@ fn outlier_test(test: Expr, score_of: &impl Fn(Expr) -> Option<usize>) -> Option
     let score = score_of(operand).filter(|_| call::runs(function, zscore_is_outlier))?;
     let limit = limit.get(|| "threshold".into())?;
     let direction: Text = direction.get(|| "direction".into())?;
-    Some(OutlierTest { score, threshold: options::valid_threshold(limit, &direction)? })
+    let threshold = options::valid_threshold(limit, &direction).filter(|threshold| threshold.limit.is_finite())?;
+    Some(OutlierTest { score, threshold })
 }

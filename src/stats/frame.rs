@@ -85,6 +85,23 @@ impl<H: Host> FrameEngine<H> {
         self.rows.push(x);
     }
 
+    /// Whether a row that has entered the frame is in every later one.
+    pub fn only_grows(&self) -> bool {
+        self.starts_at_first_row && self.exclusion == Exclusion::Nothing
+    }
+
+    /// Takes a row of a frame that [only grows](Self::only_grows), and does not keep it: it cannot then be scored.
+    #[inline(always)]
+    pub fn absorb(&mut self, x: Value) {
+        self.rows.push(x);
+        let all = 0..self.rows.end();
+        self.rows.release_before(all.end);
+        match &mut self.summaries {
+            Summaries::Moments { span, .. } => _ = span.summary_of(all, &self.rows),
+            Summaries::Median(order) => _ = order.summary_of(all, &self.rows),
+        }
+    }
+
     /// That of the current row, or of a later one that it has been given.
     #[inline(always)]
     pub fn value_at(&self, position: u64) -> Value {
@@ -120,7 +137,7 @@ impl<H: Host> FrameEngine<H> {
         }
     }
 
-    /// Returns the current row's value if the frame spans it, and NULL otherwise.
+    /// Returns the current row's value if the frame spans it and has an exclusion, and NULL otherwise.
     #[inline(always)]
     fn move_to(&mut self, current: u64, frame: &mut FrameRows) -> Value {
         frame.span.end = frame.span.end.min(self.rows.end());
@@ -128,7 +145,8 @@ impl<H: Host> FrameEngine<H> {
         let needed_from =
             if self.starts_at_first_row { frame.span.end.min(frame.peers.start) } else { frame.span.start };
         self.rows.release_before(needed_from.min(current));
-        if frame.span.contains(&current) { self.rows.get(current) } else { Value::NULL }
+        let needs_own = self.exclusion != Exclusion::Nothing && frame.span.contains(&current);
+        if needs_own { self.rows.get(current) } else { Value::NULL }
     }
 
     #[inline(always)]

@@ -45,7 +45,7 @@ impl<H: Host, T: Copy> Rows<H, T> {
     /// Promises that no position before `position` will be read again.
     #[inline]
     pub fn release_before(&mut self, position: u64) {
-        self.needed_from = position;
+        self.needed_from = self.needed_from.max(position);
     }
 
     #[inline]

@@ -281,6 +281,23 @@ fn a_bound_that_a_score_equals_keeps_its_row() {
         assert!(db.plan(&sql).contains("Early Filter"), "{filter}");
         assert_eq!(db.text(&sql), rows, "{filter}");
     }
+    for filter in ["z >= -1.7976931348623157e308", "z <= 1.7976931348623157e308", "z < 'Infinity'", "z >= 'NaN'"] {
+        assert_same_without_node(&mut db, &format!("SELECT x FROM ({scored}) s WHERE {filter}"));
+    }
+}
+
+#[test]
+fn a_growing_baseline_does_not_hold_the_peers_of_a_row() {
+    let mut db = Db::create();
+    db.run(
+        "CREATE TABLE days AS SELECT n / 30000 AS day, hashint4(n) AS x FROM generate_series(0, 89999) n;
+         ANALYZE days; SET zscore.max_frame_memory = '128kB'",
+    );
+    for frame in ["", "RANGE BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"] {
+        let sql = format!("SELECT DISTINCT day, (zscore_agg(x) OVER (ORDER BY day {frame})).* FROM days");
+        assert_same_without_node(&mut db, &sql);
+        assert!(db.plan(&sql).contains(NODE));
+    }
 }
 
 #[test]

@@ -130,6 +130,45 @@ fn barriers_row_security_and_groups_keep_their_rows() {
     }
 }
 
+#[test]
+fn a_condition_on_a_field_of_a_whole_row_key_is_kept() {
+    let mut db = with_view();
+    db.run(
+        "CREATE TABLE hosts AS SELECT g, 'host ' || g AS name FROM generate_series(0, 1) g;
+         CREATE VIEW by_host AS
+         SELECT hosts AS host, at, zscore(x) OVER (PARTITION BY hosts ORDER BY at RANGE '6 hours' PRECEDING) AS z
+         FROM t JOIN hosts USING (g);
+         CREATE VIEW own WITH (security_barrier) AS SELECT * FROM by_host WHERE (host).name = 'host 1'",
+    );
+    for source in ["by_host WHERE (host).name = 'host 1' AND", "own WHERE"] {
+        assert_eq!(db.text(&format!("SELECT count(z), min((host).name) FROM {source} {LAST_DAY}")), "12|host 1");
+    }
+}
+
+#[test]
+fn a_key_that_can_fail_is_not_computed_for_rows_that_the_view_leaves_out() {
+    let mut db = with_view();
+    db.run("CREATE TABLE raw AS SELECT id, x, id::text AS label FROM t UNION ALL SELECT -1, 0, 'n/a'; ANALYZE raw");
+    for source in [
+        "SELECT label::int AS k, raw.x FROM raw JOIN t USING (id)",
+        "SELECT label::int AS k, sum(raw.x) AS x FROM raw JOIN t USING (id) GROUP BY 1",
+        "SELECT label::int AS k, raw.x FROM raw JOIN t USING (id) UNION ALL SELECT -id, x FROM t",
+        "SELECT label::int AS k, raw.x FROM raw JOIN t USING (id) UNION SELECT -id, x FROM t",
+        "SELECT id + 0 / (id + 1) AS k, x FROM raw WHERE md5(md5(md5(md5(label)))) <> md5(md5(md5(md5('n/a'))))",
+    ] {
+        let scored = format!("SELECT k, zscore(x) OVER (ORDER BY k RANGE 5 PRECEDING) AS z FROM ({source}) s");
+        assert_eq!(db.text(&format!("SELECT count(z) FROM ({scored}) s WHERE k >= 2300")), "100", "{source}");
+    }
+    for source in [
+        "SELECT date_trunc('hour', at) AS at, sum(x) AS x FROM t GROUP BY 1",
+        "SELECT at, x FROM t WHERE g = 0 UNION ALL SELECT at, x FROM t WHERE g = 1",
+    ] {
+        let scored = format!("SELECT at, zscore(x) OVER (ORDER BY at RANGE '6 hours' PRECEDING) FROM ({source}) s");
+        let plan = db.plan(&format!("SELECT * FROM ({scored}) s WHERE {LAST_DAY}"));
+        assert!(plan.contains("- '06:00:00'::interval"), "{plan}");
+    }
+}
+
 fn frame(rng: &mut StdRng, offsets: &[&str]) -> String {
     let (mode, offsets) = pick(rng, &[("RANGE", offsets), ("RANGE", offsets), ("GROUPS", &["0", "5"])]);
     let [first, second] = [(); 2].map(|()| pick(rng, offsets));

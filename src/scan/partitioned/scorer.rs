@@ -160,8 +160,13 @@ impl<'m> PartitionScorer<'m> {
                 Baseline::Whole(_, fit) => score.output.set(result, fit, || score.reader.read(&score.values), rules),
                 Baseline::Moving(engine, bounds) => {
                     let frame = bounds.of(&self.places, current, own);
-                    for _ in engine.rows_read()..frame.span.end.max(current + 1).min(self.rows) {
-                        engine.push(score.reader.read(&score.values));
+                    let end = frame.span.end.min(self.rows);
+                    if score.output != Output::Score && engine.only_grows() {
+                        (engine.rows_read()..end).for_each(|_| engine.absorb(score.reader.read(&score.values)));
+                    } else {
+                        for _ in engine.rows_read()..end.max(current + 1) {
+                            engine.push(score.reader.read(&score.values));
+                        }
                     }
                     score.output.set_from_frame(result, engine, current, frame, rules);
                 }
