@@ -7,10 +7,12 @@
 mod column;
 mod grouped;
 mod grouping;
+mod key_form;
 pub mod key_tape;
 mod relation;
 
 pub use column::{Column, Role};
 pub use grouped::{GroupedRows, RowOrder, group_key};
-pub use grouping::{Grouping, ONLY_GROUP, json_object};
+pub use grouping::{Grouping, ONLY_GROUP, json_object, read_key};
+pub use key_form::LooseColumn;
 pub use relation::Source;

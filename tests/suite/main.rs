@@ -17,6 +17,7 @@ mod docs;
 mod encodings;
 mod explore;
 mod feeds;
+mod group_keys;
 mod grouped_rows;
 mod incident_causes;
 mod incident_life;

@@ -5,6 +5,7 @@ use super::format::Format;
 use super::status;
 use super::tables::Tables;
 use crate::monitor::calendar;
+use crate::monitor::policy::is_breach;
 use crate::pg::arguments::Arguments;
 use crate::pg::call::Call;
 use crate::pg::error::{Code, Report};
@@ -99,19 +100,22 @@ fn describe(row: Row) -> String {
         row.get::<String>(index).map(|words| format!("{before}{words}{after}")).unwrap_or_default()
     };
     let subject = [phrase(9, ": ", ""), phrase(10, " of ", ""), phrase(11, " '", "'"), phrase(3, " for ", "")].concat();
-    let finding = if EVENTS.contains(&metric.as_str()) {
-        format!("at {time}{}", phrase(8, ": ", ""))
-    } else {
-        let is_count = COUNTS.contains(&metric.as_str());
-        let value = row.get(5).unwrap_or(f64::NAN);
-        let value = if is_count { whole(value) } else { text::float(value) };
-        format!("was {value} at {time}, expected {}", expectation(row.get(6).zip(row.get(7)), is_count))
+    let is_count = COUNTS.contains(&metric.as_str());
+    let value = row.get(5).filter(|_| !EVENTS.contains(&metric.as_str()));
+    let value = value.map(|value| if is_count { whole(value) } else { text::float(value) });
+    // A limit cuts the band short, so that it would not say what is wrong.
+    let is_beyond_limit = row.get::<String>(8).is_some_and(|reason| is_breach(&reason));
+    let band = row.get(6).zip(row.get(7)).filter(|_| !is_beyond_limit);
+    let reason = phrase(8, ": ", "");
+    let finding = match (value, band) {
+        (Some(value), Some(band)) => format!("was {value} at {time}, expected {}", expectation(band, is_count)),
+        (Some(value), None) => format!("was {value} at {time}{reason}"),
+        (None, _) => format!("at {time}{reason}"),
     };
     format!("check \"{name}\"{subject} {finding}{} (incident {id})", phrase(12, ", ", ""))
 }
 
-fn expectation(band: Option<(f64, f64)>, is_count: bool) -> String {
-    let Some((low, high)) = band else { return "a finite number".into() };
+fn expectation((low, high): (f64, f64), is_count: bool) -> String {
     let (low, high) = if is_count {
         // Rounding inwards leaves just the counts that would have passed.
         (whole(low.ceil().min(high.floor()).max(0.0)), whole(high.floor()))

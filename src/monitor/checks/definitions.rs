@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::keys::Keys;
 use super::options::{self, SavedOption};
+use super::points::PointStore;
 use super::status;
 use super::subject::{Measurement, SeriesId, Subject};
 use super::table::{self, TableWatch};
@@ -36,7 +37,7 @@ pub fn add_check(call: &Call) {
         let watch = watch_of(&source, &arguments);
         let as_of = before(Timestamptz::now().0, "delay", arguments.required("delay"));
         save(tables, &name, &source, options::of(&source, &watch, &arguments));
-        Check { source, subject: Box::new(watch) }.try_out(call, as_of);
+        Check { source, subject: Box::new(watch) }.try_out(call, &PointStore { tables, check: &name }, as_of);
     });
 }
 
@@ -119,14 +120,18 @@ impl Check {
     }
 
     /// Reads what a first run would, so that whatever would go wrong tonight goes wrong now.
-    fn try_out(&self, call: &Call, as_of: i64) {
+    fn try_out(&self, call: &Call, store: &PointStore, as_of: i64) {
         let window = self.subject.window(as_of, None);
+        let memory = call.result_memory();
         let mut keys = Keys::default();
-        let Some(watch) = self.subject.raw_values() else {
-            return self.measure(window.history_from..window.until, &mut |series, _| keys.add(&series.group_key));
-        };
-        let extract = Extract { source: &self.source, watch, since: Some(window.rejudge_from), until: window.until };
-        self.reading(|| extract.rows(call.result_memory(), |key, _| key.into_iter().for_each(|key| keys.add(key))));
+        if let Some(watch) = self.subject.raw_values() {
+            let since = Some(window.rejudge_from);
+            let extract = Extract { source: &self.source, watch, since, until: window.until };
+            self.reading(|| extract.rows(memory, |key, _| key.into_iter().for_each(|key| keys.add(key))));
+        } else {
+            self.measure(window.history_from..window.until, &mut |series, _| keys.add(&series.group_key));
+        }
+        keys.spellings(self, store, memory);
     }
 }
 

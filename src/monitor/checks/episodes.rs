@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::extent::Extent;
 use super::findings::{Answer, Finding, Findings};
+use super::heap::Allowance;
 use super::subject::{SeriesId, Verdicts, Window};
 use crate::monitor::detect::{Feedback, Incidents, Status, Verdict};
 use crate::monitor::walk::{JudgedPoint, Listener};
@@ -84,13 +85,24 @@ pub struct Episodes<'a> {
     findings: &'a Findings,
     current: Option<Current<'a>>,
     count: usize,
+    allowance: Allowance,
     found: Vec<SeriesEpisodes>,
     tally: Tally,
 }
 
 impl<'a> Episodes<'a> {
     pub fn new(window: Window, has_buckets: bool, findings: &'a Findings) -> Self {
-        Self { window, has_buckets, findings, current: None, count: 0, found: Vec::new(), tally: Tally::default() }
+        let allowance = Allowance::for_keys("the keys of the series that the check flagged");
+        Self {
+            window,
+            has_buckets,
+            findings,
+            current: None,
+            count: 0,
+            allowance,
+            found: Vec::new(),
+            tally: Tally::default(),
+        }
     }
 
     /// The series that have episodes which are not yet settled.
@@ -121,6 +133,7 @@ impl<'a> Episodes<'a> {
         if !current.found.episodes.is_empty() {
             self.count += current.found.episodes.len();
             check_count(self.count);
+            self.allowance.take_series(&current.found.series);
             self.found.push(current.found);
         }
     }

@@ -5,11 +5,18 @@ use std::collections::HashMap;
 use super::episodes::{Episode, SeriesEpisodes};
 use super::extent::Extent;
 use super::format::stored_instant;
+use super::heap::Allowance;
 use super::subject::{SeriesId, Window};
 use super::tables::Tables;
+use crate::pg::error::{Code, Report};
 use crate::pg::query::parameters;
 use crate::pg::time::Timestamptz;
 use crate::pg::{guard, options};
+use crate::source::read_key;
+
+/// A run holds them on Rust's own heap, which must stay small.
+const MAX_FINDINGS: usize = 1_000_000;
+const KEYS_OF_FINDINGS: &str = "the keys of the check's findings";
 
 /// Those that can bear on a verdict or can still change. Nonsense is loaded too, to be refused.
 const LOAD: &str = "
@@ -66,13 +73,22 @@ pub struct Findings(pub HashMap<SeriesId, Vec<Finding>>);
 impl Findings {
     pub fn load(tables: &Tables, check: &str, revision: i64, window: &Window) -> Self {
         let mut findings = Self::default();
+        let mut allowance = Allowance::for_keys(KEYS_OF_FINDINGS);
+        let mut count = 0;
         tables.query(LOAD, &parameters![check, revision, Timestamptz(window.history_from)], |row| {
+            count += 1;
+            if count > MAX_FINDINGS {
+                let message = format!("the check has over {MAX_FINDINGS} findings in its history");
+                Report::new(Code::ERRCODE_PROGRAM_LIMIT_EXCEEDED, message)
+                    .hint("Drop the check, and add it with fewer groups or a higher threshold.")
+                    .raise();
+            }
             let incident = row.or_default(1);
             let column = |name: &str| format!("{name} of incident {incident}");
             let missing = |name: &str| -> ! { options::null_error(&column(name)).raise() };
             let time = |index, name| stored_instant(&column(name), row.get(index).unwrap_or_else(|| missing(name)));
             let series = SeriesId {
-                group_key: row.get(2).unwrap_or_else(|| missing("group_key")),
+                group_key: read_key(row, 2).unwrap_or_else(|| missing("group_key")),
                 metric: row.or_default(3),
                 column: row.get(4),
                 category: row.get(5),
@@ -80,7 +96,7 @@ impl Findings {
             let is_low = row.or_default(13);
             let is_shown: bool = row.or_default(15);
             let shown = is_shown.then(|| Extent::of_incident(&series.metric, row.get(16), row.get(17), is_low));
-            findings.0.entry(series).or_default().push(Finding {
+            findings.list_for(series, &mut allowance).push(Finding {
                 id: row.or_default(0),
                 incident,
                 start: time(6, "started_at"),
@@ -104,14 +120,22 @@ impl Findings {
 
     /// Joins the findings of keys that are spellings of one.
     pub fn respell(&mut self, spellings: &HashMap<String, String>) {
+        let mut allowance = Allowance::for_keys(KEYS_OF_FINDINGS);
         for (mut series, findings) in std::mem::take(&mut self.0) {
             if let Some(first) = spellings.get(&series.group_key) {
                 series.group_key.clone_from(first);
             }
-            let joined = self.0.entry(series).or_default();
+            let joined = self.list_for(series, &mut allowance);
             joined.extend(findings);
             joined.sort_by_key(|finding| finding.start);
         }
+    }
+
+    fn list_for(&mut self, series: SeriesId, allowance: &mut Allowance) -> &mut Vec<Finding> {
+        self.0.entry(series).or_insert_with_key(|series| {
+            allowance.take_series(series);
+            Vec::new()
+        })
     }
 
     pub fn of(&self, series: &SeriesId) -> &[Finding] {

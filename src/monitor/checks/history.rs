@@ -1,10 +1,10 @@
 //! Brings a check's stored points up to date, and judges them.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
 use super::definitions::Check;
 use super::episodes::{Episodes, SeriesEpisodes};
-use super::keys::Keys;
+use super::keys::{Keys, Spellings};
 use super::points::{PointSpool, PointStore};
 use super::subject::{Measurement, SeriesId, Verdicts, Window, series_of};
 use crate::monitor::detect::{Feedback, Status};
@@ -16,8 +16,6 @@ use crate::source::ONLY_GROUP;
 
 /// How many old buckets a run may read, to see whether groups have been deleted.
 const MOST_PROBES: usize = 3;
-
-pub type Spellings = HashMap<String, String>;
 
 pub struct History<'a> {
     pub check: &'a Check,
@@ -106,7 +104,7 @@ impl History<'_> {
                 keys.add(&series.group_key);
             });
             let spellings = self.spellings(&keys);
-            let present: HashSet<_> = keys.0.iter().map(|key| spellings.get(key).unwrap_or(key)).collect();
+            let present: HashSet<_> = keys.iter().map(|key| spellings.get(key).unwrap_or(key)).collect();
             let missing = silences.clone().filter(|(key, silence)| *silence == bucket && !present.contains(key));
             deleted.extend(missing.filter(|_| has_older_rows).map(|(key, _)| key.clone()));
         }
@@ -114,8 +112,7 @@ impl History<'_> {
     }
 
     fn spellings(&self, keys: &Keys) -> Spellings {
-        let Check { source, subject } = self.check;
-        self.check.reading(|| keys.spellings(self.store.tables, self.store.check, source, subject.grouping()))
+        keys.spellings(self.check, &self.store, self.memory)
     }
 }
 

@@ -6,6 +6,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use serde_json::json;
 
 use super::format::{stored_instant, unusable};
+use super::heap::Allowance;
 use super::subject::{Measurement, SeriesId};
 use super::tables::Tables;
 use crate::monitor::detect::Verdict;
@@ -15,6 +16,7 @@ use crate::pg::error::{Code, Report};
 use crate::pg::memory::{Memory, Scratch};
 use crate::pg::query::{Row, parameters};
 use crate::pg::time::Timestamptz;
+use crate::source::read_key;
 use crate::spill::tape::{Readers, Tape, TapeReader};
 
 /// How much JSON one statement inserts.
@@ -141,7 +143,7 @@ impl PointStore<'_> {
         let sql = "DELETE FROM @.zscore_points WHERE check_name = $1 AND ts >= $2";
         self.tables.execute(sql, &parameters![self.check, Timestamptz(from)]);
         spool.end_batch();
-        let spellings = json!(spellings).to_string();
+        let spellings = serde_json::to_string(spellings).expect("text keys only");
         let scratch = Scratch::new(spool.memory);
         let mut reader = TapeReader::new(spool.memory);
         while !reader.is_at_end(&spool.batches) {
@@ -187,9 +189,10 @@ impl PointStore<'_> {
     pub fn read(&self, from: i64, until: i64, mut visit: impl FnMut(&SeriesId, &[Measurement])) {
         let mut current: Option<SeriesId> = None;
         let mut points = Vec::new();
+        let mut allowance = Allowance::for_counted_values();
         self.tables.query(READ, &parameters![self.check, Timestamptz(from), Timestamptz(until)], |row| {
             let series = SeriesId {
-                group_key: row.or_default(0),
+                group_key: read_key(row, 0).unwrap_or_default(),
                 metric: row.or_default(1),
                 column: row.get(2),
                 category: None,
@@ -197,6 +200,7 @@ impl PointStore<'_> {
             if let Some(finished) = current.replace(series).filter(|finished| Some(finished) != current.as_ref()) {
                 visit(&finished, &points);
                 points.clear();
+                allowance = Allowance::for_counted_values();
             }
             if points.len() == MAX_SERIES_POINTS {
                 Report::new(
@@ -206,7 +210,9 @@ impl PointStore<'_> {
                 .hint("Run the check with an earlier as_of first, or use a wider bucket.")
                 .raise();
             }
-            points.push(measurement(row));
+            let point = measurement(row);
+            point.counts.iter().for_each(|(value, _)| allowance.take(value));
+            points.push(point);
         });
         if let Some(last) = current {
             visit(&last, &points);

@@ -11,7 +11,7 @@ use crate::pg::memory::{Buffer, Memory};
 use crate::pg::query::{Parameters, Row};
 use crate::pg::types::{Bytea, Text};
 use crate::pg::{budget, guard};
-use crate::source::{Column, Grouping, ONLY_GROUP, Source, json_object};
+use crate::source::{Column, Grouping, ONLY_GROUP, Source};
 
 /// Even with every byte escaped, this many stay under PostgreSQL's limit for one value.
 const MOST_BYTES: usize = 128 << 20;
@@ -155,7 +155,7 @@ impl<'a> Keys<'a> {
             let text = format!("pg_catalog.convert_from({}, pg_catalog.getdatabaseencoding())", lists[index]);
             format!("pg_catalog.json_array_elements_text({text}::pg_catalog.json)")
         });
-        let key = json_object(self.grouping.0.iter().enumerate().map(|(index, column)| (column, format!("k{index}"))));
+        let key = self.grouping.key(|index, _| format!("k{index}"));
         format!(
             "SELECT n, pg_catalog.rank() OVER (ORDER BY {names}), {key}::pg_catalog.text
              FROM (SELECT n, {restored} FROM ROWS FROM ({elements}) WITH ORDINALITY s({names}, n)) s ORDER BY {names}"

@@ -8,7 +8,7 @@ mod sort;
 
 use self::keys::Keys;
 use self::sort::Sort;
-use super::{Column, Grouping, ONLY_GROUP, Source, key_tape};
+use super::{Column, Grouping, ONLY_GROUP, Source, key_tape, read_key};
 use crate::pg::memory::{Memory, OwnedMemory, Scratch};
 use crate::pg::query::{Parameters, Row};
 use crate::pg::{budget, progress};
@@ -111,7 +111,7 @@ impl GroupedRows<'_> {
 /// The key, if this row of [`Grouping::in_order`] starts a group. Without `group_by`, the first row starts the one group.
 #[inline]
 pub fn group_key(row: Row, is_first: bool) -> Option<String> {
-    row.get(0).or_else(|| is_first.then(|| ONLY_GROUP.into()))
+    read_key(row, 0).or_else(|| is_first.then(|| ONLY_GROUP.into()))
 }
 
 fn qualified(column: &Column) -> String {

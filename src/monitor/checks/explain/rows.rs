@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use pgrx::pg_sys::{BITOID, BPCHAROID, BYTEAOID, FLOAT4OID, FLOAT8OID, INTERVALOID, JSONBOID, JSONOID};
+use pgrx::pg_sys::{BYTEAOID, FLOAT4OID, FLOAT8OID, INTERVALOID, JSONBOID, JSONOID};
 
 use super::ranking::Measure;
 use super::tally::{MAX_VALUE_LENGTH, Observation, Tallies};
 use crate::monitor::calendar::{Calendar, Width};
 use crate::monitor::checks::definitions::Check;
+use crate::monitor::checks::key_reader::KeyReader;
 use crate::monitor::checks::recorded::RecordedIncident;
 use crate::monitor::metric::Metric;
 use crate::monitor::watch::{SeriesSubject, TIME, Watch};
@@ -130,28 +131,13 @@ impl<'a> Comparison<'a> {
     }
 
     /// Further conditions, for the rows of the incident's group.
-    ///
-    /// Arrays compare by their elements' own equality, as `GROUP BY` does, and take two NULLs for equal.
     fn in_group(&self, parameters: &mut Parameters) -> String {
-        let key: String = self.incident.fields.required("group_key");
-        if key == ONLY_GROUP {
+        let stored: String = self.incident.fields.required("group_key");
+        if stored == ONLY_GROUP {
             return String::new();
         }
-        let key = parameters.bind(key);
-        let condition = |column: &Column| {
-            let name = column.quoted();
-            // SQL's own names for these two mean a length of 1.
-            let type_name = match column.type_id {
-                BPCHAROID if column.type_name == "character" => "pg_catalog.bpchar",
-                BITOID if column.type_name == "bit" => "pg_catalog.bit",
-                _ => &column.type_name,
-            };
-            format!(
-                " AND ARRAY[{name}] OPERATOR(pg_catalog.=) (
-                    SELECT ARRAY[k.{name}] FROM pg_catalog.jsonb_to_record({key}::pg_catalog.jsonb) k({name} {type_name}))"
-            )
-        };
-        self.watch.subject.grouping.0.iter().map(condition).collect()
+        let key = format!("{}::pg_catalog.jsonb", parameters.bind(stored.clone()));
+        format!(" AND {}", self.check.reading(|| KeyReader::of(self.check).rows_of(&stored, &key)))
     }
 }
 

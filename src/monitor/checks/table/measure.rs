@@ -10,7 +10,7 @@ use crate::pg::query::{Parameters, Row};
 use crate::pg::settings;
 use crate::pg::time::{AnyTime, Clock, SECOND};
 use crate::pg::types::FromSql;
-use crate::source::{ONLY_GROUP, Source};
+use crate::source::{ONLY_GROUP, Source, read_key};
 
 /// What is followed of a measure.
 const STATISTICS: [Metric; 3] = [Metric::Median, Metric::Min, Metric::Max];
@@ -51,7 +51,7 @@ pub fn measure(watch: &TableWatch, source: &Source, times: Range<i64>, sink: &mu
     let mut group_key = String::from(ONLY_GROUP);
     settings::with(if is_too_wide { &WITHOUT_PARTIAL_AGGREGATES } else { &[] }, || {
         source.read(&sql, &parameters, |row| {
-            if let Some(key) = row.get(0) {
+            if let Some(key) = read_key(row, 0) {
                 group_key = key;
             }
             read_bucket(watch, &times, &group_key, row, sink);

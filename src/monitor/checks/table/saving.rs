@@ -4,8 +4,10 @@ use super::columns::remember_columns;
 use super::{MAX_COLUMNS, METRIC};
 use crate::monitor::calendar::{Width, before};
 use crate::monitor::checks::definitions::{self, Check, checked_name};
+use crate::monitor::checks::keys::Keys;
 use crate::monitor::checks::options::OnChange::{CarryOn, StartAfresh};
 use crate::monitor::checks::options::{self, option};
+use crate::monitor::checks::points::PointStore;
 use crate::monitor::checks::tables::Tables;
 use crate::monitor::watch::holidays;
 use crate::monitor::watch::time_column;
@@ -47,6 +49,7 @@ pub fn watch(call: &Call) -> String {
         let (check, until) = save_watch(call, tables, &name, source, choices, &arguments);
         // No rows are read, but whatever keeps the query from being run fails now and not tonight.
         check.measure(until..until, &mut |_, _| {});
+        Keys::default().spellings(&check, &PointStore { tables, check: &name }, call.result_memory());
         name
     })
 }
