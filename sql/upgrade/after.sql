@@ -33,10 +33,11 @@ BEGIN
         SELECT * INTO successor FROM pg_proc p
         WHERE p.oid = ANY (members) AND p.proname = function_name
           AND (p.prokind, p.prorettype) = (former.prokind, former.prorettype)
-          AND starts_with(pg_get_function_identity_arguments(p.oid) || ',',
-                          pg_get_function_identity_arguments(former.oid) || ',')
+          AND (pg_get_function_identity_arguments(former.oid) = ''
+               OR starts_with(pg_get_function_identity_arguments(p.oid) || ',',
+                              pg_get_function_identity_arguments(former.oid) || ','))
           AND p.pronargs - p.pronargdefaults <= former.pronargs - former.pronargdefaults
-          AND (pg_get_function_result(p.oid) = former_result
+          AND (pg_get_function_result(p.oid) IS NOT DISTINCT FROM former_result  -- A procedure's is NULL.
                OR starts_with(pg_get_function_result(p.oid), regexp_replace(former_result, '\)$', '') || ','))
         ORDER BY p.pronargs LIMIT 1;
         successor_result := pg_get_function_result(successor.oid);
@@ -65,14 +66,14 @@ BEGIN
                 HINT = 'Nothing was changed. Drop those objects, run the update, and create them again.';
         END IF;
         IF successor.oid IS NULL THEN
-            EXECUTE format('DROP FUNCTION %s', former.oid::regprocedure);
+            EXECUTE format('DROP ROUTINE %s', former.oid::regprocedure);
             CONTINUE;
         END IF;
 
         definition := pg_get_functiondef(successor.oid);
         description := obj_description(successor.oid, 'pg_proc');
-        EXECUTE format('DROP FUNCTION %s', successor.oid::regprocedure);
-        EXECUTE format('ALTER FUNCTION %s RENAME TO %I', former.oid::regprocedure, function_name);
+        EXECUTE format('DROP ROUTINE %s', successor.oid::regprocedure);
+        EXECUTE format('ALTER ROUTINE %s RENAME TO %I', former.oid::regprocedure, function_name);
         IF gains_columns OR successor.pronargs > former.pronargs THEN
             UPDATE pg_proc
             SET pronargs = successor.pronargs, proargtypes = successor.proargtypes,
@@ -83,7 +84,7 @@ BEGIN
         END IF;
         -- This sets everything else, and records what the new signature depends on.
         EXECUTE definition;
-        EXECUTE format('COMMENT ON FUNCTION %s IS %L', former.oid::regprocedure, description);
+        EXECUTE format('COMMENT ON ROUTINE %s IS %L', former.oid::regprocedure, description);
     END LOOP;
     PERFORM set_config('search_path', script_path, true);
 END

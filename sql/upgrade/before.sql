@@ -2,8 +2,8 @@
 
 \echo Use "ALTER EXTENSION zscore UPDATE" to load this file. \quit
 
--- CREATE OR REPLACE cannot add an argument or a result column. So each function that no other member uses
--- steps aside under another name, and after.sql gives it its new declaration.
+-- CREATE OR REPLACE cannot add an argument or a result column. So each function or procedure that no other member
+-- uses steps aside under another name, and after.sql gives it its new declaration.
 DO $$
 DECLARE
     script_path constant text := pg_catalog.current_setting('search_path');
@@ -42,7 +42,7 @@ BEGIN
             WHERE (d.refclassid, d.refobjid) = (p.tableoid, p.oid)
         )
     LOOP
-        EXECUTE format('ALTER FUNCTION %s RENAME TO %I', member.signature, member.name || ' (set aside)');
+        EXECUTE format('ALTER ROUTINE %s RENAME TO %I', member.signature, member.name || ' (set aside)');
     END LOOP;
     PERFORM set_config('search_path', script_path, true);
 END

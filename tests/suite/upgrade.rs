@@ -332,6 +332,31 @@ fn an_update_that_cannot_keep_a_view_names_it_and_changes_nothing() {
 }
 
 #[test]
+fn the_next_release_can_lengthen_the_procedure_and_a_function_without_arguments() {
+    let cluster = Cluster::start(&[]);
+    let mut db = owned_database(&cluster, "updated");
+    db.run("CREATE EXTENSION zscore");
+    let version = db.text("SELECT extversion FROM pg_extension WHERE extname = 'zscore'");
+    let script = std::fs::read_to_string(project_path(&format!("sql/zscore--0.1.0--{version}.sql"))).unwrap();
+    let longer = script
+        .replace("REPLACE FUNCTION zscore_status()", "REPLACE FUNCTION zscore_status(added int DEFAULT 0)")
+        .replace("now())\nLANGUAGE c", "now(), added int DEFAULT 0)\nLANGUAGE c")
+        .replace("PROCEDURE zscore_run(text[], timestamptz)", "PROCEDURE zscore_run(text[], timestamptz, int)");
+    cluster.add_extension_file(&format!("zscore--{version}--same.sql"), &script);
+    cluster.add_extension_file("zscore--same--new.sql", &longer);
+    db.reconnect().run("REVOKE ALL ON ROUTINE zscore_run, zscore_status FROM PUBLIC");
+    let routines = "FROM pg_proc WHERE proname IN ('zscore_run', 'zscore_status') ORDER BY proname";
+    let identities = format!("SELECT oid, proacl, obj_description(oid, 'pg_proc') {routines}");
+    let (declared, identified) = (definitions(&mut db), db.text(&identities));
+
+    db.run("ALTER EXTENSION zscore UPDATE TO same");
+    assert_eq!(definitions(&mut db), declared);
+    db.run(UPDATE_TO_NEW);
+    assert_eq!(db.text(&identities), identified);
+    assert_eq!(db.text(&format!("SELECT proargnames[pronargs] {routines}")), "added\nadded");
+}
+
+#[test]
 fn an_update_does_not_adopt_a_users_function() {
     let (_cluster, mut db) = made_up_versions(&format!(
         "{LONGER_SIGNATURE}; CREATE OR REPLACE FUNCTION g() RETURNS text RETURN 'the extension''s'"
