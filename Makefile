@@ -6,15 +6,25 @@ export PG_CONFIG DESTDIR
 VERSIONS := 14 15 16 17 18
 CLIENT := cargo run --quiet --locked --package zscore-tests --bin
 
-.PHONY: demo psql test test-pure test-all test-upgrade install package build lint bench reference detection tails stress valgrind
+.PHONY: build setup-and-build demo psql test test-pure test-all test-upgrade test-pgrx install package lint bench \
+    reference detection tails stress valgrind
 
-demo: build
+# The default. It names what is missing, where the other targets would install it.
+build:
+	@scripts/setup check
+	@scripts/build
+
+setup-and-build:
+	@scripts/setup
+	@scripts/build
+
+demo: setup-and-build
 	@scripts/with-server psql -X -q -v ON_ERROR_STOP=1 -f sql/demo/tables.sql -f sql/demo/tour.sql
 
-psql: build
+psql: setup-and-build
 	@scripts/with-server sh -c 'psql -X -q -f sql/demo/tables.sql && exec psql'
 
-test: test-pure build
+test: test-pure setup-and-build
 	@scripts/setup test
 	@scripts/test $(ONLY)
 
@@ -33,38 +43,38 @@ test-upgrade:
 	@set -e; scripts/setup; old="$$(scripts/pg-config 15 conda)"; new="$$(scripts/pg-config 18 conda)"; \
 	$(MAKE) -s build PG_CONFIG="$$old"; $(MAKE) -s build PG_CONFIG="$$new"; $(CLIENT) upgrade -- "$$old" "$$new"
 
-install: build
+test-pgrx: setup-and-build
+	@scripts/test-pgrx
+
+# With DESTDIR, nothing outside that folder and target/ is installed.
+install: $(if $(DESTDIR),build,setup-and-build)
 	@scripts/install
 
-package: build
+package: setup-and-build
 	@scripts/package
-
-build:
-	@scripts/setup
-	@scripts/build
 
 lint:
 	@scripts/setup lint
 	@scripts/lint
 
-bench: build
+bench: setup-and-build
 	@DUCKDB="$$(scripts/duckdb)" scripts/with-server $(CLIENT) bench -- '$(ONLY)'
 
-reference: build
+reference: setup-and-build
 	$(if $(DATA),,$(error Name the folder of reference data: make reference DATA=path))
 	@scripts/with-server $(CLIENT) reference -- '$(DATA)'
 
-detection: build
+detection: setup-and-build
 	@scripts/with-server $(CLIENT) detection -- '$(ONLY)' $(if $(DATA),'$(DATA)')
 
 tails:
 	@scripts/setup
 	@cargo run --quiet --locked --release --package zscore-tests --example tails
 
-stress: build
+stress: setup-and-build
 	@scripts/with-server $(CLIENT) stress
 	@set -e; for seed in $$(seq 20); do ZSCORE_SEED=$$seed scripts/test fuzzed_; done
 
-valgrind: build
+valgrind: setup-and-build
 	@scripts/setup valgrind
 	@scripts/valgrind $(ONLY)

@@ -48,15 +48,19 @@ extension_version() {
     sed -n "s/^default_version = '\(.*\)'/\1/p" zscore.control
 }
 
-# Runs a cargo command on the extension, for the PostgreSQL that find_postgres found.
-cargo_for_postgres() {
-    local command=$1
-    shift
+# Runs a command in which pgrx builds against the PostgreSQL that find_postgres found.
+with_postgres_headers() {
     # conda-forge's headers include xlocale.h, which glibc no longer has, and its pg_config names a
     # compiler that is not installed with it.
     mkdir -p target/include
     [[ -f target/include/xlocale.h ]] || echo '#include <locale.h>' >target/include/xlocale.h
-    CC=${CC:-cc} CPATH=${CPATH:+$CPATH:}$PWD/target/include PGRX_PG_CONFIG_PATH=$PG_CONFIG \
-        cargo "$command" --locked --release --package zscore --target-dir target/extension \
+    CC=${CC:-cc} CPATH=${CPATH:+$CPATH:}$PWD/target/include PGRX_PG_CONFIG_PATH=$PG_CONFIG "$@"
+}
+
+# Runs a cargo command on the extension, for that PostgreSQL.
+cargo_for_postgres() {
+    local command=$1
+    shift
+    with_postgres_headers cargo "$command" --locked --release --package zscore --target-dir target/extension \
         --no-default-features --features "pg$PG_MAJOR" "$@"
 }

@@ -10,6 +10,7 @@ mod pg;
 mod scan;
 mod source;
 mod spill;
+mod sql_files;
 mod stats;
 mod window;
 
