@@ -73,6 +73,13 @@ fn a_value_that_passes_widens_the_range_unless_an_incident_covers_it() {
 }
 
 #[test]
+fn one_wild_record_does_not_make_room_for_a_wilder_one() {
+    let mut envelope = between(Statistic::Extreme, [-80.0, -40.0]);
+    (0..20).for_each(|_| assert!(!flags(&mut envelope, -60.0, Feedback::None)));
+    assert_eq!([-212.0, -953.0].map(|value| flags(&mut envelope, value, Feedback::None)), [false, true]);
+}
+
+#[test]
 fn a_value_that_is_not_finite_is_flagged_until_one_is_accepted() {
     for value in [f64::NAN, f64::INFINITY, f64::NEG_INFINITY] {
         let mut envelope = between(Statistic::Extreme, [-10.0, 10.0]);

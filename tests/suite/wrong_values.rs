@@ -41,6 +41,22 @@ fn one_typo_among_equal_prices_fails() {
 }
 
 #[test]
+fn amounts_that_are_seldom_due_pass_in_any_unit() {
+    let mut db = with_noise();
+    for (one_in, unit) in [(15, "1"), (40, "1000"), (150, "1e6"), (40, "-1000")] {
+        db.run(&format!(
+            "DROP TABLE IF EXISTS claims;
+             CREATE TABLE claims AS SELECT n, CASE n % {one_in} WHEN 0 THEN {unit} * exp(4 + normal(n)) ELSE 0 END AS cost
+             FROM generate_series(1, 10000) n"
+        ));
+        let flagged = "SELECT count(*) FROM zscore_outliers('claims', '{cost}')";
+        assert_eq!(db.text(flagged), "0", "{one_in} {unit}");
+        db.run(&format!("UPDATE claims SET cost = {unit} * 999999 WHERE n % 50 = 1"));
+        assert_eq!(db.text(flagged), "200", "{one_in} {unit}");
+    }
+}
+
+#[test]
 fn only_zero_and_one_make_a_flag() {
     let mut db = Db::create();
     db.run(

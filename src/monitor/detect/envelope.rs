@@ -12,6 +12,8 @@ const TYPICAL_MARGIN: f64 = 2.0;
 const EXTREME_MARGIN: f64 = 8.0;
 /// The median of fewer values has the tail of a single one.
 const FEWEST_FOR_TYPICAL: u64 = 10;
+/// With so many extremes, their range is measured without the lowest and the highest.
+const FEWEST_TO_TRIM: usize = 20;
 /// A range counts as at least this share of its larger end wide.
 const LEAST_TYPICAL_WIDTH: f64 = 0.15;
 const LEAST_EXTREME_WIDTH: f64 = 0.5;
@@ -37,6 +39,9 @@ pub struct Envelope {
     learned: usize,
     lowest: f64,
     highest: f64,
+    /// The same without the one value at each end.
+    second_lowest: f64,
+    second_highest: f64,
     expected: f64,
     mean_sample: f64,
     /// Whole numbers, and the halves that their medians can be, cannot move by less than 1.
@@ -53,6 +58,8 @@ impl Envelope {
             learned: 0,
             lowest: f64::INFINITY,
             highest: f64::NEG_INFINITY,
+            second_lowest: f64::INFINITY,
+            second_highest: f64::NEG_INFINITY,
             expected: 0.0,
             mean_sample: 0.0,
             moves_in_steps: true,
@@ -92,8 +99,13 @@ impl Envelope {
     }
 
     fn ends(&self, sample: u64) -> [f64; 2] {
-        let width = self.highest - self.lowest;
-        let size = self.highest.abs().max(self.lowest.abs());
+        // One wild record that passed would otherwise widen the band many times, and let a wilder one pass.
+        let [low, high] = match self.statistic {
+            Statistic::Extreme if self.learned >= FEWEST_TO_TRIM => [self.second_lowest, self.second_highest],
+            _ => [self.lowest, self.highest],
+        };
+        let width = high - low;
+        let size = high.abs().max(low.abs());
         let step = if self.moves_in_steps { 1.0 } else { 0.0 };
         let margin = match self.statistic {
             Statistic::Share => {
@@ -122,6 +134,8 @@ impl Envelope {
         let gain = GAIN.max(1.0 / self.learned as f64);
         self.expected = (1.0 - gain) * self.expected + gain * value;
         self.mean_sample += (sample as f64 - self.mean_sample) / self.learned as f64;
+        self.second_lowest = self.second_lowest.min(self.lowest.max(value));
+        self.second_highest = self.second_highest.max(self.highest.min(value));
         self.lowest = self.lowest.min(value);
         self.highest = self.highest.max(value);
         self.moves_in_steps &= (2.0 * value).fract() == 0.0;

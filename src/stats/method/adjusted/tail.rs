@@ -96,6 +96,8 @@ pub struct Tail {
     pub count: u64,
     pub quantiles: Quantiles,
     pub is_sparse: bool,
+    /// Whether nearly all values are 0, so that the gaps start from a distance that means nothing.
+    pub lacks_unit: bool,
     /// What stands in for the quantiles in a small sample.
     pub small_spread: f64,
     pub small_skew: f64,
@@ -143,7 +145,10 @@ impl Tail {
             let limit = limit_after(previous, beyond as f64, mean_gap(previous, beyond as f64, passed, passed_logs));
             let is_sentinel = bin.count == beyond && bin.nearest == bin.farthest;
             let is_population = weight == 1.0 && beyond > far_depth && !is_sentinel;
-            if bin.nearest > limit && !(is_population && bin.nearest < POPULATION_GAP * previous) {
+            // Many unlike values among zeros are amounts that are seldom due. Only their farther half can be wrong.
+            let are_rare_amounts =
+                self.lacks_unit && gaps.side_count >= SMALL_SAMPLE && beyond > gaps.side_count / 2 && !is_sentinel;
+            if bin.nearest > limit && !are_rare_amounts && !(is_population && bin.nearest < POPULATION_GAP * previous) {
                 return Cut { limit, flagged: beyond };
             }
             beyond -= bin.count;
