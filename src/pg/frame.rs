@@ -78,6 +78,12 @@ impl ConstantFrame {
         [self.start, self.end].iter().any(|end| matches!(end, FrameEnd::Rows(_)))
     }
 
+    /// How many rows before and after the current one decide it, if a count of rows does.
+    pub fn reach(&self) -> Option<[u64; 2]> {
+        let (FrameEnd::Rows(start), FrameEnd::Rows(end)) = (self.start, self.end) else { return None };
+        (!self.needs_peers()).then(|| [-start.min(end), start.max(end)].map(|rows| rows.max(0) as u64))
+    }
+
     pub fn has_range_offset(&self) -> bool {
         [self.start, self.end].iter().any(|end| matches!(end, FrameEnd::Range { .. }))
     }

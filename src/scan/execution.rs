@@ -3,9 +3,10 @@
 #![forbid(unsafe_code)]
 
 use super::layout::Grouping;
+use super::message::SpoolMessage;
 use super::output::Outcome;
 use super::partitioned::PartitionedRun;
-use super::run::{Run, SpoolMessage};
+use super::run::Run;
 use super::setup::Setup;
 use crate::pg::memory::Memory;
 use crate::pg::parallel::{ParallelState, Participant};

@@ -25,6 +25,14 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// For one series whose frames all count rows: how many before and after a row decide its scores.
+    pub fn reach(&self) -> Option<[u64; 2]> {
+        let widest = self.scores.iter().try_fold([0, 0], |[before, after], score| {
+            score.frame?.reach().map(|reach| [reach[0].max(before), reach[1].max(after)])
+        });
+        widest.filter(|_| self.keys.is_empty())
+    }
+
     pub fn has_moving_frames(&self) -> bool {
         self.scores.iter().any(|score| score.frame.is_some())
     }

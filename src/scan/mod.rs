@@ -10,6 +10,7 @@ mod execution;
 mod explain;
 mod filter;
 mod layout;
+mod message;
 mod node;
 mod output;
 mod partitioned;

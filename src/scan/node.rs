@@ -7,8 +7,8 @@ use pgrx::pg_sys::{self, CustomScan, CustomScanState, EState, NodeTag, ParallelC
 
 use super::execution::Execution;
 use super::layout::Layout;
+use super::message::SpoolMessage;
 use super::output::{Outcome, Output};
-use super::run::SpoolMessage;
 use super::setup::Setup;
 use super::{NAME, explain};
 use crate::baseline::BaselineWriter;

@@ -91,7 +91,9 @@ impl<'a, 'p> PathBuilder<'a, 'p> {
         }
         let rows = self.cheapest_input.rows();
         let sorts_slowly = self.scores.sorts_by_calls() && rows / self.groups > MOST_ROWS_SORTED_BY_CALLS;
-        let is_worthwhile = rows >= LEAST_PARTITIONED_ROWS && !sorts_slowly && (!is_parallel || self.groups >= 2.0);
+        let can_be_shared =
+            self.groups >= 2.0 || (self.scores.layout.reach().is_some() && !self.scores.sorts_by_calls());
+        let is_worthwhile = rows >= LEAST_PARTITIONED_ROWS && !sorts_slowly && (!is_parallel || can_be_shared);
         is_worthwhile.then(|| self.partitioned(child, is_parallel))
     }
 

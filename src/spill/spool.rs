@@ -83,11 +83,16 @@ impl<'m> RowSpool<'m> {
         }
     }
 
+    /// Makes its rows readable again.
+    pub fn rewind(&mut self) {
+        self.has_row = false;
+        self.reader.rewind();
+    }
+
     pub fn clear(&mut self) {
         assert!(!self.is_shared, "another process may be reading");
-        self.has_row = false;
+        self.rewind();
         self.tape.clear();
-        self.reader.rewind();
     }
 
     /// Appends a row and a number. It may leave garbage in the current memory context.

@@ -264,12 +264,48 @@ fn a_series_of_many_sorted_runs_is_merged_in_order() {
          UPDATE long SET b = b || (SELECT string_agg(md5(n::text), '') FROM generate_series(1, 900) n) WHERE id % 9000 = 0;
          ANALYZE long; SET work_mem = '64kB'",
     );
-    for window in ["ORDER BY a, b || '' ROWS 3 PRECEDING", "PARTITION BY g ORDER BY a DESC GROUPS 1 PRECEDING"] {
+    for window in [
+        "ORDER BY a, b || '' ROWS 3 PRECEDING",
+        "ORDER BY a, b ROWS UNBOUNDED PRECEDING",
+        "PARTITION BY g ORDER BY a DESC GROUPS 1 PRECEDING",
+    ] {
         let sql = format!("SELECT id, zscore(x) OVER ({window}) FROM long");
         assert_same_without_node(&mut db, &sql);
         assert!(db.plan(&sql).contains(NODE));
     }
     assert_no_temporary_files(&mut db);
+}
+
+#[test]
+fn slices_of_one_series_give_its_scores() {
+    let mut db = with_table();
+    for (workers, work_mem) in [(0, "64kB"), (3, "64kB"), (2, "4MB")] {
+        db.run(&format!("SET max_parallel_workers_per_gather = {workers}; SET work_mem = '{work_mem}'"));
+        for order in
+            ["id", "shuffled DESC", "stamp NULLS FIRST, id", "stamp DESC NULLS LAST, id", "signed, at", "id ^ 9"]
+        {
+            for frame in [
+                "30 PRECEDING AND 1 PRECEDING",
+                "2 PRECEDING AND 70 FOLLOWING EXCLUDE CURRENT ROW",
+                "5 FOLLOWING AND 9 FOLLOWING",
+                "900 PRECEDING AND CURRENT ROW",
+            ] {
+                let sql = format!(
+                    "SELECT id, modified_zscore(f) OVER (w ROWS BETWEEN {frame}), zscore(n) OVER (w ROWS 40 PRECEDING)
+                     FROM t WINDOW w AS (ORDER BY {order})"
+                );
+                assert_same_without_node(&mut db, &sql);
+                assert_eq!(db.plan(&sql).contains(&format!("Parallel {NODE}")), workers > 0, "{sql}");
+            }
+        }
+        // Under any one order of the ties, each row but the last comes just before exactly one other.
+        let before =
+            "SELECT zscore_median(id) OVER (ORDER BY tied ROWS BETWEEN 1 PRECEDING AND 1 PRECEDING) AS id FROM t";
+        assert_eq!(
+            db.text(&format!("SELECT count(*), count(id), count(DISTINCT id) FROM ({before}) s")),
+            "3000|2999|2999"
+        );
+    }
 }
 
 #[test]

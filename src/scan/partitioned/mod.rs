@@ -1,7 +1,7 @@
 //! A run that takes one partition at a time, for moving frames and for more groups than can be held at once.
 //!
-//! Each process spools its share of the scan, and then takes from all the spools the partitions that hash to it. It
-//! sorts those a bucket at a time.
+//! Each process spools its share of the scan, and then takes from all the spools the partitions that hash to it, or
+//! its slices of the only one. It sorts those a bucket at a time.
 
 #![forbid(unsafe_code)]
 
@@ -10,17 +10,21 @@ mod buckets;
 mod merged;
 mod order;
 mod scorer;
+mod slices;
 mod sorted;
 
-use buckets::Splitter;
+use std::ops::Range;
+
+use buckets::{Bucket, Splitter};
 use merged::MergedRuns;
 use order::WindowOrder;
 use scorer::PartitionScorer;
+pub use slices::RankRange;
 use sorted::SortedBlock;
 
 use super::filter::EarlyFilter;
+use super::message::SpoolMessage;
 use super::output::Outcome;
-use super::run::SpoolMessage;
 use super::setup::Setup;
 use crate::pg::budget::PartitionBudget;
 use crate::pg::groups::Groups;
@@ -35,7 +39,9 @@ pub struct PartitionedRun<'m> {
     memory: Memory<'m>,
     order: WindowOrder<'m>,
     /// Those that have yet to be sorted.
-    buckets: Buffer<'m, RowSpool<'m>>,
+    buckets: Buffer<'m, Bucket<'m>>,
+    /// That of the current bucket.
+    wanted: Range<u64>,
     /// The key of the current partition.
     groups: Groups<'m>,
     /// Rows that have the hash of a partition and another key. They make a further bucket.
@@ -63,6 +69,7 @@ impl<'m> PartitionedRun<'m> {
             memory,
             order,
             buckets: Buffer::new_in(memory),
+            wanted: 0..u64::MAX,
             groups: Groups::new(memory, setup.row_type, &layout.keys),
             collided: new_spool(memory, setup, Readers::ThisProcess),
             block: SortedBlock::new(memory, setup.row_type, order),
@@ -85,26 +92,39 @@ impl<'m> PartitionedRun<'m> {
         participant: Option<&mut Participant<SpoolMessage>>,
         spooled: Option<RowSpool<'m>>,
     ) {
-        if participant.is_none() && spooled.is_none() && setup.layout.keys.is_empty() {
-            return self.read_only_partition(setup);
-        }
-        let readers = if participant.is_some() { Readers::WholeQuery } else { Readers::ThisProcess };
-        let rows = self.hash_rows(setup, spooled, readers);
-        let splitter = Splitter { memory: self.memory, row_type: setup.row_type, scratch: self.scratch };
-        self.buckets = match participant {
-            Some(participant) => splitter.split_with(participant, rows),
-            None => splitter.split_alone(rows),
+        let mut ranks = RankRange::EMPTY;
+        let rows = if participant.is_none() && spooled.is_none() && setup.layout.keys.is_empty() {
+            let Some(unsorted) = self.read_only_partition(setup, &mut ranks) else { return };
+            unsorted
+        } else {
+            let readers = if participant.is_some() { Readers::WholeQuery } else { Readers::ThisProcess };
+            self.hash_rows(setup, spooled, readers, &mut ranks)
         };
+        let Self { memory, scratch, order, .. } = *self;
+        let reach = setup.layout.reach();
+        let can_divide = reach.is_some() || !setup.layout.keys.is_empty();
+        let splitter = Splitter { memory, row_type: setup.row_type, scratch, order, can_divide, reach };
+        self.buckets = splitter.split(participant, rows, ranks);
     }
 
-    fn hash_rows(&self, setup: &mut Setup<'m>, mut spooled: Option<RowSpool<'m>>, readers: Readers) -> RowSpool<'m> {
+    fn hash_rows(
+        &self,
+        setup: &mut Setup<'m>,
+        mut spooled: Option<RowSpool<'m>>,
+        readers: Readers,
+        ranks: &mut RankRange,
+    ) -> RowSpool<'m> {
         let mut hashed = new_spool(self.memory, setup, readers);
+        let is_one_series = setup.layout.keys.is_empty();
         loop {
             let next = match &mut spooled {
                 Some(spool) => spool.next().map(|(_, row)| row),
                 None => setup.first_scan.next(),
             };
             let Some(row) = next else { return hashed };
+            if is_one_series {
+                ranks.add(self.order.rank(row));
+            }
             self.scratch.run(
                 #[inline(always)]
                 || hashed.push(self.groups.hash(row), row),
@@ -112,11 +132,12 @@ impl<'m> PartitionedRun<'m> {
         }
     }
 
-    /// One series is often stored in order, and then needs no sort.
-    fn read_only_partition(&mut self, setup: &mut Setup<'m>) {
+    /// One series is often stored in order, and then needs no sort. Otherwise it returns the rows.
+    fn read_only_partition(&mut self, setup: &mut Setup<'m>, ranks: &mut RankRange) -> Option<RowSpool<'m>> {
         let mut previous = None;
         let mut is_in_order = true;
         while let Some(row) = setup.first_scan.next() {
+            ranks.add(self.order.rank(row));
             let entry = self.order.entry(0, row, 0);
             let follows = |previous| previous < entry || (previous == entry && !self.order.rest.has_keys());
             is_in_order &= previous.replace(entry).is_none_or(follows);
@@ -132,11 +153,13 @@ impl<'m> PartitionedRun<'m> {
         }
         if !is_in_order {
             self.scorer.clear();
-            self.buckets.push(std::mem::replace(&mut self.spool, new_spool(self.memory, setup, Readers::ThisProcess)));
-        } else if self.spool.bytes() > 0 {
+            return Some(std::mem::replace(&mut self.spool, new_spool(self.memory, setup, Readers::ThisProcess)));
+        }
+        if self.spool.bytes() > 0 {
             self.is_spooled = true;
             self.fit(setup);
         }
+        None
     }
 
     /// The next row that is wanted, and its scores.
@@ -150,7 +173,7 @@ impl<'m> PartitionedRun<'m> {
             if self.is_spooled {
                 self.spool.next();
             }
-            if self.filter.passes(&self.scores) {
+            if self.wanted.contains(&position) && self.filter.passes(&self.scores) {
                 break position;
             }
         };
@@ -165,9 +188,13 @@ impl<'m> PartitionedRun<'m> {
         while self.next_stretch().is_none() {
             let bucket = match self.collided.bytes() {
                 0 => self.buckets.pop()?,
-                _ => std::mem::replace(&mut self.collided, new_spool(self.memory, setup, Readers::ThisProcess)),
+                _ => Bucket::whole(std::mem::replace(
+                    &mut self.collided,
+                    new_spool(self.memory, setup, Readers::ThisProcess),
+                )),
             };
-            self.block.open(bucket);
+            self.wanted = bucket.wanted;
+            self.block.open(bucket.rows);
             self.is_spooled = self.block.has_more();
             if self.is_spooled {
                 self.large_bucket.sort(&mut self.block);
@@ -211,7 +238,7 @@ impl<'m> PartitionedRun<'m> {
             self.rules = setup.rules(self.memory);
         }
         self.scorer.fit(&self.rules);
-        self.partitions += 1;
+        self.partitions = if setup.layout.keys.is_empty() { 1 } else { self.partitions + 1 };
     }
 }
 

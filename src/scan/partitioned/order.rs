@@ -19,16 +19,28 @@ impl<'m> WindowOrder<'m> {
         Self { number, rest: RowComparator::new(memory, row_type, &keys[usize::from(number.is_some())..]) }
     }
 
+    /// A number that never falls from one row of a partition to the next.
+    #[inline(always)]
+    pub fn rank(&self, row: &ScanRow) -> u64 {
+        self.side_and_rank(row).1
+    }
+
     /// `index` says where the row can be found again.
     #[inline(always)]
     pub fn entry(&self, hash: u32, row: &ScanRow, index: u32) -> SortEntry {
-        let (side, number) = self.number.as_ref().map_or((0, 0), |column| match column.read(row) {
-            Some(number) => (1, if column.is_descending { !number } else { number }),
-            None => (if column.nulls_first { 0 } else { 2 }, 0),
-        });
         assert!(index >> INDEX_BITS == 0);
-        let number = u128::from((number ^ i64::MIN) as u64);
-        SortEntry(u128::from(hash) << HASH_SHIFT | (side << u64::BITS | number) << INDEX_BITS | u128::from(index))
+        let (side, rank) = self.side_and_rank(row);
+        let key = side << u64::BITS | u128::from(rank);
+        SortEntry(u128::from(hash) << HASH_SHIFT | key << INDEX_BITS | u128::from(index))
+    }
+
+    #[inline(always)]
+    fn side_and_rank(&self, row: &ScanRow) -> (u128, u64) {
+        self.number.as_ref().map_or((0, 0), |column| match column.read(row) {
+            Some(number) => (1, (if column.is_descending { !number } else { number } ^ i64::MIN) as u64),
+            None if column.nulls_first => (0, 0),
+            None => (2, u64::MAX),
+        })
     }
 }
 

@@ -5,11 +5,10 @@
 mod parallel;
 mod presorted;
 
-pub use parallel::SpoolMessage;
-
 use super::batch::{self, Batch};
 use super::filter::EarlyFilter;
 use super::layout::Grouping;
+use super::message::SpoolMessage;
 use super::output::Outcome;
 use super::setup::Setup;
 use crate::pg::error::{Code, Report};

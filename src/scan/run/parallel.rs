@@ -3,46 +3,13 @@
 //! Each summarises its share of the rows. The barrier elects one to merge the summaries and fit the groups, and the
 //! others read its fits. If the groups do not fit in any one of them, all are told so.
 
-use bytemuck::{NoUninit, Zeroable};
-
 use super::Run;
 use crate::pg::parallel::Participant;
 use crate::scan::batch;
+use crate::scan::message::SpoolMessage;
 use crate::scan::setup::Setup;
-use crate::spill::spool::{RowSpool, SpoolHandle};
+use crate::spill::spool::RowSpool;
 use crate::spill::tape::Readers;
-
-/// What one process passes to the others: summaries, fits or rows.
-#[derive(Clone, Copy, NoUninit, Zeroable)]
-#[repr(C)]
-pub struct SpoolMessage {
-    spool: SpoolHandle,
-    has_too_many_groups: bool,
-    is_posted: bool,
-    /// Fills the last word, as shared memory must be given no uninitialised byte.
-    padding: [u8; 6],
-}
-
-impl SpoolMessage {
-    /// No spool means that the groups did not fit.
-    pub fn new(spool: Option<&mut RowSpool>) -> Self {
-        let has_too_many_groups = spool.is_none();
-        Self {
-            spool: spool.map(RowSpool::share).unwrap_or_default(),
-            has_too_many_groups,
-            is_posted: true,
-            ..Self::zeroed()
-        }
-    }
-
-    pub fn is_posted(&self) -> bool {
-        self.is_posted
-    }
-
-    pub fn spool(self) -> Option<SpoolHandle> {
-        (!self.has_too_many_groups).then_some(self.spool)
-    }
-}
 
 impl<'m> Run<'m> {
     /// Returns whether there was room for all groups.
