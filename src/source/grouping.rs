@@ -84,11 +84,12 @@ impl Grouping {
         let key = self.key(&spell);
         let partition = self.clause("PARTITION BY", &spell);
         let keys = self.clause("ORDER BY", &spell);
+        // The key is sorted on last, because a sort above the window, as Citus makes, may reorder ties.
         format!(
             "SELECT CASE WHEN pg_catalog.row_number() OVER ({partition} {order_by} ROWS CURRENT ROW)
                               OPERATOR(pg_catalog.=) 1
                          THEN {key}::pg_catalog.text END, {select}
-             FROM {from} {keys}{}",
+             FROM {from} {keys}{}, 1 NULLS LAST",
             order.map(|order| format!(", {order}")).unwrap_or_default()
         )
     }

@@ -75,8 +75,9 @@ impl Extract<'_> {
             return reach + reach / MISSING_ONE_IN;
         }
         let mut parameters = Parameters::default();
+        // Citus cannot run a subquery that has no columns.
         let sql = format!(
-            "SELECT pg_catalog.count(*) FROM (SELECT FROM {} WHERE {} {}) s",
+            "SELECT pg_catalog.count(*) FROM (SELECT 1 FROM {} WHERE {} {}) s",
             self.source.quoted,
             self.watch.subject.between(Some(since), self.until, &mut parameters),
             grouping.clause("GROUP BY", |_, key| key.quoted()),

@@ -87,16 +87,17 @@ fn query(
             (!times.is_empty()).to_string()
         }
     };
+    // Citus refuses `GROUP BY ()`.
+    let group_by = if groups.is_empty() { String::new() } else { format!("GROUP BY {}", groups.join(", ")) };
     let from = format!(
         "(SELECT {}, pg_catalog.count(*) AS n, ARRAY[{}]::pg_catalog.float8[] AS numbers,
                  ARRAY[{}]::pg_catalog.text[] AS counts
-          FROM (SELECT {} FROM {} WHERE {filter}) s GROUP BY ({})) s",
+          FROM (SELECT {} FROM {} WHERE {filter}) s {group_by}) s",
         outputs.join(", "),
         aggregates.numbers.join(", "),
         aggregates.counts.join(", "),
         inputs.join(", "),
         source.quoted,
-        groups.join(", "),
     );
     watch
         .grouping
