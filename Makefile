@@ -7,7 +7,7 @@ VERSIONS := 14 15 16 17 18
 CLIENT := cargo run --quiet --locked --package zscore-tests --bin
 
 .PHONY: build setup-and-build demo psql test test-pure test-all test-upgrade test-pgrx install package lint bench \
-    reference detection tails stress valgrind
+    test-integrations reference detection tails stress valgrind
 
 # The default. It names what is missing, where the other targets would install it.
 build:
@@ -37,6 +37,10 @@ test-all:
 	@set -e; for major in $(VERSIONS); do \
 	    echo "PostgreSQL $$major"; config="$$(scripts/pg-config $$major)"; $(MAKE) -s test PG_CONFIG="$$config"; \
 	done
+
+test-integrations: setup-and-build
+	@set -e; for tool in python dbt prometheus; do scripts/fetch-tool $$tool; done
+	@scripts/test integrations::
 
 # Both servers come from one source, because pg_upgrade cannot read a minor release that is newer than itself.
 test-upgrade:

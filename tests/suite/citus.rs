@@ -78,6 +78,55 @@ fn the_plan_node_reads_a_scan_that_needs_a_subplan() {
 }
 
 #[test]
+fn the_plan_node_agrees_with_the_window_node() {
+    same_results::assert_plan_node(&mut citus().db);
+}
+
+#[test]
+fn each_part_runs_where_the_docs_say() {
+    let Citus { db, nodes } = &mut citus();
+    let baseline = db.text("SELECT zscore_agg(x) FROM plain");
+    for (sql, word, is_on_workers) in [
+        ("SELECT zscore_median(x) FROM subject GROUP BY id", "zscore_median(", true),
+        ("SELECT zscore(x) OVER (PARTITION BY id) FROM subject", "zscore(", true),
+        (
+            &format!("SELECT id FROM subject WHERE is_outlier(zscore(x, '{baseline}'::zscore_baseline))"),
+            "zscore(",
+            true,
+        ),
+        ("SELECT zscore_median(x) FROM subject GROUP BY g", "zscore_median(", false),
+        ("SELECT zscore(x) OVER (PARTITION BY g) FROM subject", "zscore(", false),
+    ] {
+        let plan = db.plan(sql);
+        let task = plan.lines().find(|line| line.contains("Query: ")).expect(&plan);
+        assert_eq!(task.contains(word), is_on_workers, "{plan}");
+    }
+    let supported = "SELECT count(*) FROM pg_proc WHERE prokind = 'a' AND prosupport <> 0";
+    for node in &*nodes {
+        assert_eq!(node.connect().float(supported), Db::create().float(supported));
+    }
+}
+
+#[test]
+fn watches_agree() {
+    same_results::assert_watches(&mut citus().db);
+}
+
+/// Each group is then worked on by one worker, and the coordinator only sorts the rows.
+#[test]
+fn groups_of_the_distribution_column_keep_their_rows() {
+    let Citus { db, .. } = &mut citus();
+    db.run("ALTER TABLE subject DROP CONSTRAINT subject_pkey; ALTER TABLE plain DROP CONSTRAINT plain_pkey");
+    db.run("SELECT alter_distributed_table('subject', distribution_column => 'g')");
+    // Keys of this type are sorted by the query.
+    db.run("ALTER TABLE subject ADD tags int[] DEFAULT '{1}'; ALTER TABLE plain ADD tags int[] DEFAULT '{1}'");
+    assert_same(db, "SELECT * FROM zscore_profile('#', '{x}', group_by => '{g,tags}')");
+    same_results::assert_reports(db);
+    same_results::assert_series(db);
+    same_results::assert_watches(db);
+}
+
+#[test]
 fn reports_agree() {
     same_results::assert_reports(&mut citus().db);
 }

@@ -20,7 +20,7 @@ fn psql(db: &Db, script: &str) -> (bool, String) {
     (output.status.success(), printed.lines().map(str::trim_end).collect::<Vec<_>>().join("\n").trim_end().into())
 }
 
-fn demo_database() -> Db {
+pub fn demo_database() -> Db {
     let db = Db::create_bare("");
     assert_eq!(psql(&db, "\\i sql/demo/tables.sql"), (true, String::new()));
     db

@@ -24,6 +24,7 @@ mod incident_life;
 mod incident_turns;
 mod inputs;
 mod installation;
+mod integrations;
 mod joint;
 mod memory_gauge;
 mod resources;

@@ -2,6 +2,11 @@
 
 use zscore_tests::Db;
 
+use crate::aggregates::FORCE_PARALLEL;
+
+/// The order in which rows are summed can change the last digits.
+const FEWER_DIGITS: &str = "SET extra_float_digits = -4";
+
 /// Fills `plain` with hourly rows that have three outliers and a missing day, and leaves `subject` empty.
 pub fn create_tables(db: &mut Db) {
     db.run(
@@ -12,8 +17,7 @@ pub fn create_tables(db: &mut Db) {
                 timestamptz '2026-01-01Z' + n * interval '1 hour'
          FROM generate_series(0, 1799) n WHERE n / 24 <> 72",
     );
-    // The order in which rows are summed can change the last digits.
-    db.run("SET extra_float_digits = -4");
+    db.run(FEWER_DIGITS);
 }
 
 /// `#` stands for the table. The result must have rows.
@@ -52,6 +56,57 @@ pub fn assert_windows(db: &mut Db) {
     }
 }
 
+/// The last two days of a view that [`assert_plan_node`] makes.
+pub const RECENT: &str = "SELECT * FROM #_rolling WHERE at >= '2026-03-15Z' ORDER BY id";
+
+/// What the plan node serves, against the window node on the plain table.
+pub fn assert_plan_node(db: &mut Db) {
+    for table in ["plain", "subject"] {
+        db.run(&format!(
+            "CREATE VIEW {table}_rolling AS
+             SELECT *, zscore(x) OVER (PARTITION BY g ORDER BY at RANGE '3 days' PRECEDING) AS z FROM {table}"
+        ));
+    }
+    let mut queries = vec![RECENT.to_owned(), RECENT.replace("'2026-03-15Z'", "(SELECT timestamptz '2026-03-15Z')")];
+    queries.push("SELECT id, adjusted_zscore(x) OVER (PARTITION BY g) FROM # ORDER BY id".into());
+    for window in [
+        "",
+        "PARTITION BY g",
+        "PARTITION BY id",
+        "ORDER BY at ROWS BETWEEN 30 PRECEDING AND 1 PRECEDING",
+        "PARTITION BY g ORDER BY at RANGE BETWEEN '2 days' PRECEDING AND '1 day' FOLLOWING EXCLUDE CURRENT ROW",
+        "PARTITION BY g ORDER BY at DESC GROUPS 20 PRECEDING",
+    ] {
+        let over = format!("FROM # WINDOW w AS ({window})");
+        queries.push(format!(
+            "SELECT id, zscore_agg(x) OVER w, modified_zscore_agg(x) OVER w, zscore_median(x) OVER w AS median,
+                    zscore_mad(x) OVER w {over} ORDER BY id"
+        ));
+        let scores = format!("SELECT id, modified_zscore(x) OVER w AS z {over}");
+        queries.push(format!("SELECT * FROM ({scores}) s WHERE abs(z) > 1 OR z IS NULL ORDER BY id"));
+        queries.push(format!("SELECT * FROM ({scores}) s ORDER BY abs(z) DESC NULLS LAST, id LIMIT 5"));
+        queries.push(format!("{scores} ORDER BY z DESC NULLS LAST, id LIMIT 5"));
+    }
+    for sql in queries {
+        db.run("SET zscore.enable_scan = off");
+        let expected = db.text(&sql.replace('#', "plain"));
+        assert!(!expected.is_empty(), "no rows from {sql}");
+        for settings in ["SET zscore.enable_scan = on", FORCE_PARALLEL] {
+            db.run(settings);
+            assert_eq!(db.text(&sql.replace('#', "subject")), expected, "{settings}; {sql}");
+        }
+        db.run(&format!("RESET ALL; {FEWER_DIGITS}"));
+    }
+    for (sql, line) in [
+        ("SELECT zscore_median(x) OVER (PARTITION BY g) FROM subject", "Custom Scan (zscore)"),
+        ("SELECT * FROM subject_rolling", "Order Key"),
+        ("SELECT id, zscore(x) OVER () AS z FROM subject ORDER BY z DESC NULLS LAST LIMIT 5", "Early Limit"),
+    ] {
+        let plan = db.reconnect().plan(sql);
+        assert!(plan.contains(line), "no {line} in a connection's first query: {plan}");
+    }
+}
+
 pub fn assert_reports(db: &mut Db) {
     for options in ["method => 'zscore'", "method => 'modified_zscore'", "group_by => '{g}'"] {
         for sql in [
@@ -67,6 +122,7 @@ pub fn assert_reports(db: &mut Db) {
         }
     }
     assert_same(db, "SELECT column_name, n, center, spread, outliers FROM zscore_profile('#')");
+    assert_same(db, "SELECT row_key, worst_score FROM zscore_outliers('#', '{x,g}', 'mahalanobis')");
     assert_same(db, "SELECT * FROM zscore_sweep('#', 'x')");
     assert_same(db, "SELECT * FROM zscore_sweep('#', 'x', group_by => '{g}')");
     let [expected, actual] =
@@ -75,7 +131,14 @@ pub fn assert_reports(db: &mut Db) {
 }
 
 pub fn assert_series(db: &mut Db) {
-    for metric in ["'count'", "'sum', 'x'", "'avg', 'x'", "'median', 'x'", "'count', group_by => '{g}'"] {
+    for metric in [
+        "'count'",
+        "'sum', 'x'",
+        "'avg', 'x'",
+        "'median', 'x'",
+        "'count', group_by => '{g}'",
+        "'value', 'x', group_by => '{g}', since => '2026-03-01Z'",
+    ] {
         assert_same(db, &format!("SELECT * FROM zscore_series('#', 'at', {metric}, until => '2026-03-17Z')"));
     }
 }
@@ -87,4 +150,41 @@ pub fn assert_checks(db: &mut Db) {
         assert_same(db, &format!("SELECT * FROM zscore_run_checks('{{#}}', '{as_of}')"));
     }
     assert_same(db, "SELECT last_at FROM zscore_incidents WHERE check_name = '#' ORDER BY 1");
+}
+
+pub fn assert_watches(db: &mut Db) {
+    db.run("SELECT zscore_init()");
+    for table in ["plain", "subject"] {
+        db.run(&format!(
+            "ALTER TABLE {table} ADD kind text DEFAULT 'old';
+             INSERT INTO {table} (id, g, x, at, kind)
+             SELECT id + 9000, g, x, at, 'new' FROM plain WHERE at >= '2026-03-16Z' AND id < 9000"
+        ));
+    }
+    assert_eq!(db.text("SELECT check_name, time_column FROM zscore_watch_schema('public')"), "plain|at\nsubject|at");
+    assert_same(
+        db,
+        "SELECT zscore_watch('#', 'at', '# by g', group_by => '{g}'), zscore_watch('#', name => '# whole')",
+    );
+    for name in ["#", "# by g", "# whole"] {
+        for as_of in ["2026-03-10Z", "2026-03-15Z", "2026-03-17Z"] {
+            assert_same(
+                db,
+                &format!(
+                    "SELECT status, points, new_incidents FROM zscore_run_checks(ARRAY['{name}'], '{as_of}')
+                     WHERE status <> 'error'"
+                ),
+            );
+        }
+        assert_same(
+            db,
+            &format!(
+                "SELECT group_key, metric, column_name, ts, value, n, counts, status FROM zscore_points
+                 WHERE check_name = '{name}' ORDER BY 1, 2, 3, 4"
+            ),
+        );
+    }
+    let incidents = "FROM zscore_incidents WHERE check_name = '#'";
+    assert_same(db, &format!("SELECT metric, column_name, state, started_at, value, detail {incidents} ORDER BY id"));
+    assert_same(db, &format!("SELECT * FROM zscore_explain((SELECT max(id) {incidents} AND metric = 'count'))"));
 }

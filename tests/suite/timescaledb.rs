@@ -2,6 +2,7 @@
 
 use zscore_tests::{Cluster, Db};
 
+use crate::integrations::recipe;
 use crate::same_results;
 
 /// A server in which `subject` is a hypertable.
@@ -19,9 +20,15 @@ fn timescaledb() -> (Cluster, Db) {
 fn assert_everything(db: &mut Db) {
     same_results::assert_aggregates(db);
     same_results::assert_windows(db);
+    same_results::assert_plan_node(db);
+    let plan = db.plan(&same_results::RECENT.replace('#', "subject"));
+    assert!(plan.contains("_hyper_1_11_chunk") && !plan.contains("_hyper_1_9_chunk"), "a bound skips chunks: {plan}");
+    assert!(db.plan("SELECT * FROM subject_rolling WHERE is_outlier(z)").contains("Early Filter"));
     same_results::assert_reports(db);
     same_results::assert_series(db);
     same_results::assert_checks(db);
+    db.run("SELECT zscore_drop_check('plain'), zscore_drop_check('subject')");
+    same_results::assert_watches(db);
 }
 
 #[test]
@@ -64,4 +71,20 @@ fn continuous_aggregates_hold_baselines_and_serve_as_sources() {
         same_results::assert_same(&mut db, sql);
     }
     assert_eq!(db.text("SELECT zscore_merge(baseline) FROM subject_daily"), db.text("SELECT zscore_agg(x) FROM plain"));
+}
+
+#[test]
+fn the_documented_continuous_aggregate_merges() {
+    let (_cluster, mut db) = timescaledb();
+    db.run("ALTER TABLE subject RENAME TO readings");
+    for (old, new) in [("at", "taken_at"), ("g", "sensor"), ("x", "celsius")] {
+        db.run(&format!("ALTER TABLE readings RENAME {old} TO {new}"));
+    }
+    let recipe = recipe("continuous aggregate");
+    let (create, merge) = recipe.split_once(';').unwrap();
+    db.run(create);
+    assert_eq!(
+        db.text(merge),
+        db.text("SELECT g, zscore_agg(x) FROM plain WHERE at >= '2026-03-02' GROUP BY g ORDER BY g")
+    );
 }
