@@ -147,6 +147,7 @@ BEGIN
         ('zscore_agg_leave(internal, anyelement)', 'internal', ''),
         ('zscore_agg_frame_final(internal)', 'zscore_baseline', ''),
         ('zscore_merge_step(state bytea, baseline zscore_baseline)', 'bytea', ''),
+        ('zscore_merge_final(state bytea)', 'zscore_baseline', ''),
         ('zscore_merge_enter(internal, zscore_baseline)', 'internal', ''),
         ('zscore_merge_leave(internal, zscore_baseline)', 'internal', ''),
         ('zscore_merge_frame_final(internal)', 'zscore_baseline', ''),
@@ -236,7 +237,7 @@ $$;
 
 CREATE OR REPLACE AGGREGATE zscore_merge(baseline zscore_baseline) (
     STYPE = bytea, SSPACE = 136, SFUNC = zscore_merge_step, COMBINEFUNC = zscore_agg_combine,
-    FINALFUNC = zscore_agg_final, PARALLEL = SAFE,
+    FINALFUNC = zscore_merge_final, PARALLEL = SAFE,
     MSTYPE = internal, MSFUNC = zscore_merge_enter, MINVFUNC = zscore_merge_leave, MFINALFUNC = zscore_merge_frame_final
 );
 COMMENT ON AGGREGATE zscore_merge(zscore_baseline) IS 'the baseline of all the values behind several zscore baselines';

@@ -3,6 +3,7 @@
 //! Their plain state is a `bytea`, not `internal`, so that a distributed planner can ship it between
 //! servers. That also lets SQL pass in any bytes at all.
 
+use super::scoring::check_merged;
 use super::stored::{BaselineReader, BaselineWriter};
 use crate::pg::aggregate::{Internal, PlainState};
 use crate::pg::call::{Call, sql_functions};
@@ -53,6 +54,15 @@ sql_functions!(
         finish(call, writer, checked_state(state))
     }
 
+    /// The merged baseline of a plain state.
+    fn zscore_merge_final(
+        call: &'call Call<'site>,
+        #[cache] writer: &mut Option<BaselineWriter<'site>>,
+        state: Option<Bytea>,
+    ) -> ResultRow<'call> {
+        finish(call, writer, checked_merge(checked_state(state)))
+    }
+
     /// Adds a value to a sliding frame.
     fn zscore_agg_enter(call: &Call, state: QueueState<'group, Value>, x: Option<Value>) -> QueueState<'group, Value> {
         enter(call, state, x.unwrap_or(Value::NULL))
@@ -93,7 +103,7 @@ sql_functions!(
         #[cache] writer: &mut Option<BaselineWriter<'site>>,
         state: QueueState<'group, Moments>,
     ) -> ResultRow<'call> {
-        finish(call, writer, moments_in(state))
+        finish(call, writer, checked_merge(moments_in(state)))
     }
 );
 
@@ -131,6 +141,15 @@ fn merge(moments: &mut Moments, other: Moments) {
         Report::new(Code::ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "the merged n is out of range for type bigint").raise();
     }
     moments.merge(other);
+}
+
+/// The spread of the whole depends on how far apart the centers of the parts are, and those have been rounded.
+fn checked_merge(moments: Moments) -> Moments {
+    let fit = moments.fit(false);
+    if let Some((center, spread)) = fit.center().zip(fit.spread()) {
+        check_merged(center, spread);
+    }
+    moments
 }
 
 fn moments_of<'site>(

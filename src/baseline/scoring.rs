@@ -6,14 +6,12 @@ use crate::pg::error::{Code, Report};
 use crate::pg::input::Input;
 use crate::pg::record::{Composite, ResultRow, RowTemplate, RowType};
 use crate::pg::{options, text};
-use crate::stats::{Fit, Rules, Value};
+use crate::stats::{FIRST_INEXACT_INTEGER, Fit, Rules, Value};
 
 /// A stored center has been rounded to float8. A score that this could move by more, or by a larger share, is refused.
 const MOST_ROUNDING_ERROR: f64 = 1e-6;
 /// Digits of `x` beyond float8 that move a score by less than this are dropped, so that 0.1 scores 0 against 0.1.
 const NEGLIGIBLE_SCORE: f64 = 1e-10;
-/// From here on, float8 cannot tell neighbouring integers apart.
-const FIRST_INEXACT_INTEGER: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
 sql_functions!(
     /// `zscore(x, mean, stddev)`
@@ -98,12 +96,12 @@ fn significant_part(x: Value, spread: f64) -> Value {
 /// Refuses a score that depends on digits of the center which the baseline could not store.
 #[cold]
 fn check_rounding(call: &Call, baseline: &StoredBaseline, spread: f64, x: Value) {
+    let center = baseline.center.abs();
     // A float has been rounded by as much as the center, so its score is as right as it is itself.
     if matches!(Input::of(call.argument_types()[0]), Some(Input::Real | Input::Double)) {
         return;
     }
-    let center = baseline.center.abs();
-    let rounding = (center - center.next_down()).max(center.next_up().min(f64::MAX) - center) / 2.0;
+    let rounding = rounding_of(center);
     let distance = x.minus(baseline.center.into()).abs();
     let is_sure = if spread > 0.0 {
         rounding <= MOST_ROUNDING_ERROR * spread.max(distance)
@@ -111,14 +109,43 @@ fn check_rounding(call: &Call, baseline: &StoredBaseline, spread: f64, x: Value)
         center < FIRST_INEXACT_INTEGER || distance > rounding
     };
     if !is_sure {
-        Report::new(Code::ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "the baseline's center is too coarse to score x against")
-            .detail(format!(
-                "As double precision, center {} may be off by {}, and the spread is {}.",
-                text::float(baseline.center),
-                text::rounded(rounding),
-                text::rounded(spread)
-            ))
-            .hint("Subtract a constant from the values first, set min_spread, or score with OVER ().")
-            .raise();
+        refuse_coarse(
+            baseline.center,
+            spread,
+            "score x against",
+            "Subtract a constant from the values first, set min_spread, or score with OVER ().",
+        );
     }
+}
+
+/// Refuses a merged center that has lost whole units, if those matter beside the spread.
+#[inline]
+pub(super) fn check_merged(center: f64, spread: f64) {
+    if center.abs() >= FIRST_INEXACT_INTEGER && spread > 0.0 && rounding_of(center) > MOST_ROUNDING_ERROR * spread {
+        refuse_coarse(
+            center,
+            spread,
+            "merge",
+            "Subtract a constant from the values first, or run zscore_agg over all the rows.",
+        );
+    }
+}
+
+/// The most that a center can have moved when it was stored.
+fn rounding_of(center: f64) -> f64 {
+    let center = center.abs();
+    (center - center.next_down()).max(center.next_up().min(f64::MAX) - center) / 2.0
+}
+
+#[cold]
+fn refuse_coarse(center: f64, spread: f64, purpose: &str, hint: &str) -> ! {
+    Report::new(Code::ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, format!("the baseline's center is too coarse to {purpose}"))
+        .detail(format!(
+            "As double precision, center {} may be off by {}, and the spread is {}.",
+            text::float(center),
+            text::rounded(rounding_of(center)),
+            text::rounded(spread)
+        ))
+        .hint(hint)
+        .raise()
 }

@@ -81,6 +81,14 @@ impl<'group> JointRows<'group> {
     ///
     /// The model comes from a sample, but the cut from the distances of all rows: it depends on the farthest.
     pub fn fit<'call>(&self, result_memory: Memory<'call>) -> Option<Bytea<'call>> {
+        if let Some(column) = self.sample.coarse_column() {
+            let message =
+                format!("checked column {} is too large for its spread under method 'mahalanobis'", column + 1);
+            Report::new(Code::ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, message)
+                .detail("The method reads values as double precision, which cannot tell these apart.")
+                .hint("Subtract a constant from it in a view, or leave it out of columns.")
+                .raise();
+        }
         let memory = OwnedMemory::new(result_memory, c"zscore joint fit");
         let mut model = Model::fit(self.sample, memory.get())?;
         let mut distances = Sequence::new(memory.get(), FitBudget::shared_by(2));

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use nalgebra::{DMatrix, DVector};
 
 use super::Host;
+use super::value::FIRST_INEXACT_INTEGER;
 
 /// A fit takes time as the square of this, or its cube where values are missing.
 pub const MAX_COLUMNS: usize = 100;
@@ -22,6 +23,8 @@ const PER_MEDIAN_DEVIATION: f64 = 1.4826;
 const PER_MEAN_DEVIATION: f64 = 1.2533;
 /// Scaled values stop here, so that their squares are finite.
 const FARTHEST: f64 = 1e100;
+/// The bulk of a column of huge whole numbers must span this many steps of float8.
+const FEWEST_STEPS: f64 = 1000.0;
 /// The odd constant of SplitMix64.
 const MIXER: u64 = 0xbf58_476d_1ce4_e5b9;
 
@@ -43,6 +46,19 @@ impl Sample {
         if self.rows.len() > SAMPLE_ROWS {
             self.rows.pop_last();
         }
+    }
+
+    /// The first column whose values are so large, and most of them so close, that float8 may have merged them.
+    pub fn coarse_column(&self) -> Option<usize> {
+        let width = self.rows.keys().next()?.1.len();
+        (0..width).find(|&column| {
+            let values = || self.rows.keys().map(|(_, bits)| f64::from_bits(bits[column])).filter(|x| x.is_finite());
+            values().any(|x| x.abs() >= FIRST_INEXACT_INTEGER) && {
+                let values = sorted(values());
+                let [low, median, high] = [0.1, 0.5, 0.9].map(|share| quantile(&values, share));
+                median.abs() >= FIRST_INEXACT_INTEGER && high - low < FEWEST_STEPS * f64::EPSILON * median.abs()
+            }
+        })
     }
 
     /// At most [`SAMPLE_ROWS`] rows, each repeated in proportion to how often it came.
@@ -195,7 +211,7 @@ impl Model {
 
     /// Over the row's finite values.
     pub fn distance(&mut self, row: &[f64]) -> f64 {
-        for ((scaled, &x), axis) in self.offset.iter_mut().zip(row).zip(&self.axes) {
+        for ((scaled, &x), axis) in self.offset.as_mut_slice().iter_mut().zip(row).zip(&self.axes) {
             *scaled = axis.scaled_if_finite(x);
         }
         self.distance_of_scaled(row)
@@ -203,7 +219,7 @@ impl Model {
 
     /// The same for a row whose scaled values are in `offset`. `row` tells which are missing.
     fn distance_of_scaled(&mut self, row: &[f64]) -> f64 {
-        for ((offset, center), x) in self.offset.iter_mut().zip(&self.center).zip(row) {
+        for ((offset, center), x) in self.offset.as_mut_slice().iter_mut().zip(self.center.as_slice()).zip(row) {
             *offset = if x.is_finite() { *offset - center } else { 0.0 };
         }
         self.gradient.gemv(1.0, &self.precision, &self.offset, 0.0);

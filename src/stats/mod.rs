@@ -28,7 +28,7 @@ pub use selection::{Selector, Values};
 pub use sliding::{Queue, SlidingOrder};
 pub use sliding_median::SlidingMedian;
 pub use sliding_moments::{SlidingMoments, Term};
-pub use value::Value;
+pub use value::{FIRST_INEXACT_INTEGER, Value};
 
 /// What the statistics need from the program around them: memory, and a way to be stopped.
 pub trait Host: allocator_api2::alloc::Allocator + Copy {

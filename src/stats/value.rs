@@ -5,6 +5,8 @@ use std::ops::{Add, Div, Neg, Sub};
 
 use bytemuck::{Pod, Zeroable};
 
+/// From here on, float8 cannot tell neighbouring integers apart.
+pub const FIRST_INEXACT_INTEGER: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 /// Half of a float8's 53 bits, rounded up.
 const SPLIT_BITS: u32 = 27;
 

@@ -92,6 +92,20 @@ fn what_cannot_be_merged_or_stored_is_refused() {
 }
 
 #[test]
+fn centers_that_have_lost_whole_units_do_not_merge() {
+    let mut db = Db::create();
+    let parts = |step: &str| {
+        format!(
+            "(SELECT zscore_agg(1700000000000000000 + i * {step}) AS b FROM generate_series(0, 99) i GROUP BY i / 10) s"
+        )
+    };
+    for call in ["zscore_merge(b)", "zscore_merge(b) OVER (ROWS 3 PRECEDING)"] {
+        db.assert_error(&format!("SELECT {call} FROM {}", parts("1")), "22003", &["too coarse"]);
+        db.run(&format!("SELECT {call} FROM {}", parts("1000000000::int8")));
+    }
+}
+
+#[test]
 fn a_senseless_baseline_is_refused_everywhere() {
     let mut db = Db::create();
     for fields in [
@@ -239,7 +253,7 @@ fn a_float_loses_no_more_to_the_stored_center_than_to_its_own_rounding() {
 fn min_spread_makes_neighbouring_large_values_scorable() {
     let mut db = Db::create();
     db.run("CREATE TABLE t AS SELECT id, 1700000000000000000 + id AS x FROM generate_series(0, 2) id");
-    for (baseline, _) in BASELINES_AND_SCORES {
+    for (baseline, _) in BASELINES_AND_SCORES.into_iter().filter(|(baseline, _)| !baseline.contains("merge")) {
         let sql = format!("SELECT max(abs(zscore(x, ({baseline}), min_spread => 1e12))) FROM t");
         assert!(db.float(&sql) < 1e-6, "{sql}");
     }

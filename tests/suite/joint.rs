@@ -91,6 +91,11 @@ fn refuses_what_it_cannot_do() {
     for (option, value) in [("direction", "'low'"), ("population", "true"), ("min_spread", "1")] {
         db.assert_error(&outliers("*", &format!("'t', {option} => {value}")), "22023", &[option]);
     }
+    db.run(
+        "CREATE VIEW huge AS SELECT a, 1700000000000000000 + id AS near, 1700000000000000000 + id * 1e12 AS far FROM t",
+    );
+    db.assert_error(&outliers("*", "'huge', '{a,near}'"), "22003", &["column 2"]);
+    db.run(&outliers("*", "'huge', '{a,far}'"));
     let columns: Vec<_> = (0..101).map(|n| format!("a AS x{n}")).collect();
     db.run(&format!("CREATE VIEW wide AS SELECT {} FROM t", columns.join(", ")));
     db.assert_error(&outliers("*", "'wide'"), "54000", &["at most 100 columns"]);
