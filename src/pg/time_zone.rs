@@ -42,6 +42,10 @@ impl TimeZone {
         Self { zone, stretches: Default::default(), next_stretch: 0 }
     }
 
+    pub fn exists(name: &str) -> bool {
+        ZoneRules::named(Some(name)).is_some()
+    }
+
     pub fn name(&self) -> String {
         self.zone.name()
     }

@@ -161,6 +161,7 @@ fn a_relapse_within_the_merge_gap_is_the_same_incident() {
 #[test]
 fn delay_waits_and_the_saved_zone_holds() {
     let mut db = with_check();
+    db.run("SELECT zscore_drop_check('volume')");
     db.run("SET timezone = 'Asia/Tokyo'; SELECT zscore_add_check('volume', 'orders', 'at', delay => '20 hours'); SET timezone = 'UTC'");
     assert_eq!(
         db.text(&format!("{}; SELECT time_zone, judged_until - day(98) FROM zscore_checks", night(100))),

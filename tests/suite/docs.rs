@@ -81,7 +81,7 @@ fn the_reference_names_every_function_and_setting() {
 }
 
 #[test]
-fn the_readme_picture_is_what_the_product_draws() {
+fn the_manuals_picture_is_what_the_product_draws() {
     let svg = demo_database()
         .text("SELECT zscore_plot('patients', 'bmi', 'progression', '{bmi,progression}', method => 'modified_zscore', format => 'svg')");
     assert_file("docs/patients.svg", &svg);

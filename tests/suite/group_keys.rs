@@ -142,8 +142,8 @@ fn a_stored_key_that_its_type_no_longer_takes_is_a_group_that_is_gone() {
         );
         assert!(!db.text(&night(59)).starts_with("error"), "{key_type}");
         db.run(ADD);
-        // The other group has kept its history.
-        assert_eq!(db.text(&night(60)), "alert|2|1", "{key_type}");
+        // The other group has kept its history. The one that is gone is judged for the last time.
+        assert_eq!(db.text(&night(60)), "alert|3|1", "{key_type}");
         assert_eq!(db.text("SELECT value FROM zscore_incidents WHERE state = 'open'"), "100", "{key_type}");
         assert_eq!(db.text(CAUSE), "channel|web|20|80", "{key_type}");
     }

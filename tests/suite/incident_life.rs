@@ -117,6 +117,16 @@ fn an_incident_ends_when_its_group_is_deleted_or_renamed() {
 }
 
 #[test]
+fn a_healthy_group_that_is_deleted_whole_is_told_once() {
+    let mut db = with_check();
+    db.run("CALL add_orders(100, 130, 'DE', 200); CALL add_orders(0, 130, 'FR', 100)");
+    assert_eq!(nights(&mut db, 105, 110), "ok|6");
+    db.run("DELETE FROM orders WHERE country = 'FR'");
+    assert_eq!(nights(&mut db, 111, 115), "alert|1\nok|4");
+    assert_eq!(db.text("SELECT group_key->>'country', state FROM zscore_incidents"), "FR|closed");
+}
+
+#[test]
 fn an_outage_outlasts_the_rows_that_a_purge_keeps() {
     let mut db = with_check();
     db.run("CALL add_orders(100, 130, 'DE', 200); CALL add_orders(0, 104, 'FR', 100)");

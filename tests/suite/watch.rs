@@ -33,6 +33,32 @@ fn a_clean_table_is_quiet_across_the_end_of_a_month() {
 }
 
 #[test]
+fn identifiers_are_not_kept_once_they_prove_too_many() {
+    let mut db = empty();
+    shops::create(&mut db, 1, 100, 15);
+    db.run("ALTER TABLE shop ADD secret text DEFAULT gen_random_uuid(); SELECT zscore_watch('shop', 'at')");
+    let kept = "SELECT count(counts) FILTER (WHERE column_name = 'secret'), count(counts) > 100 FROM zscore_points";
+    for day in FAULTY_DAY..FAULTY_DAY + 30 {
+        run_after(&mut db, day);
+        assert_eq!(db.text(kept), "0|t");
+    }
+    assert_eq!(db.text("SELECT count(*) FROM zscore_incidents WHERE column_name = 'secret'"), "0");
+}
+
+#[test]
+fn the_same_call_from_another_time_zone_changes_nothing() {
+    let mut db = watched("");
+    let add = "SELECT zscore_watch('shop', 'at'), zscore_add_check('volume', 'shop', 'at')";
+    let saved = "SELECT name, revision, time_zone, judged_until IS NULL FROM zscore_checks ORDER BY 1";
+    db.run(add);
+    let before = db.text(saved);
+    db.run(&format!("SET timezone = 'Europe/Paris'; {add}"));
+    assert_eq!(db.text(saved), before);
+    db.run("SELECT zscore_watch('shop', 'at', time_zone => 'Asia/Tokyo')");
+    assert_eq!(db.text("SELECT revision, time_zone FROM zscore_checks WHERE name = 'shop'"), "2|Asia/Tokyo");
+}
+
+#[test]
 fn stored_points_match_plain_sql_with_and_without_workers() {
     let parallel = "SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0";
     for settings in ["SET max_parallel_workers_per_gather = 0", parallel] {

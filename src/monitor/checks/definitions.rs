@@ -18,6 +18,7 @@ use crate::pg::error::{Code, Report};
 use crate::pg::memory::Memory;
 use crate::pg::query::parameters;
 use crate::pg::time::Timestamptz;
+use crate::pg::time_zone::TimeZone;
 use crate::pg::{settings, statement, trust};
 use crate::source::Source;
 
@@ -34,11 +35,25 @@ pub fn add_check(call: &Call) {
     let name = checked_name(&arguments.required::<String>("name"));
     Tables::with(|tables| {
         let source = Source::of_argument(call, &arguments);
-        let watch = watch_of(&source, &arguments);
+        let watch = in_saved_zone(tables, &name, &source, || watch_of(&source, &arguments));
         let as_of = before(Timestamptz::now().0, "delay", arguments.required("delay"));
         save(tables, &name, &source, options::of(&source, &watch, &arguments));
         Check { source, subject: Box::new(watch) }.try_out(call, &PointStore { tables, check: &name }, as_of);
     });
+}
+
+/// Runs `read` so that the default time zone is that of the check which is being replaced, if there is one.
+///
+/// Otherwise the same call from another connection would close the check's incidents and drop its history.
+pub fn in_saved_zone<T>(tables: &Tables, name: &str, source: &Source, read: impl FnOnce() -> T) -> T {
+    let sql = "SELECT time_zone FROM @.zscore_checks WHERE name = $1 AND source = $2";
+    let mut zone: Option<String> = None;
+    tables.query(sql, &parameters![name, &source.quoted], |row| zone = row.get(0));
+    // Adding the check again is how a zone that no longer exists is mended.
+    match zone.filter(|zone| TimeZone::exists(zone)) {
+        Some(zone) => settings::with(&[(c"timezone", &zone)], read),
+        None => read(),
+    }
 }
 
 pub fn checked_name(given: &str) -> String {

@@ -55,6 +55,7 @@ pub fn run_check(call: &Call, tables: &Tables, name: &str, as_of: i64) -> RunOut
     let run = Run {
         history: History { check: &check, store: PointStore { tables, check: name }, window, memory },
         log: IncidentLog { tables, check: name, revision: saved.required("revision"), scratch: Scratch::new(memory) },
+        is_watch: table::is_watch(&saved),
         record_from: watched_from.unwrap_or(window.new_from).max(window.rejudge_from),
     };
     let mut findings = run.findings();
@@ -83,6 +84,7 @@ struct Run<'a> {
     log: IncidentLog<'a>,
     /// An episode that ended before here is not recorded.
     record_from: i64,
+    is_watch: bool,
 }
 
 impl Run<'_> {
@@ -114,15 +116,19 @@ impl Run<'_> {
         self.history.judge(from, &mut episodes);
         let (mut found, tally) = episodes.finish();
         self.forget_deleted_groups(&mut found, findings);
+        if self.is_watch {
+            store.forget_identifiers();
+        }
         (found, tally)
     }
 
+    /// Ends the incidents of groups that are gone. One that has yet to be recorded stays, so that the loss is told once.
     /// An answered incident is no reason to read old rows.
     fn forget_deleted_groups(&self, found: &mut Vec<SeriesEpisodes>, findings: &Findings) {
         let is_waiting = |found: &&SeriesEpisodes| {
             let recorded = findings.of(&found.series).last().filter(|finding| finding.is_ongoing);
             found.episodes.last().is_some_and(|episode| episode.is_ongoing)
-                && recorded.is_none_or(|finding| finding.answer == Answer::None)
+                && recorded.is_some_and(|finding| finding.answer == Answer::None)
         };
         let deleted = self.history.deleted_groups(&found.iter().filter(is_waiting).collect::<Vec<_>>());
         if !deleted.is_empty() {

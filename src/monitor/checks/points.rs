@@ -9,6 +9,7 @@ use super::format::{stored_instant, unusable};
 use super::heap::Allowance;
 use super::subject::{Measurement, SeriesId};
 use super::tables::Tables;
+use crate::monitor::detect::TOO_MANY_VALUES;
 use crate::monitor::detect::Verdict;
 use crate::monitor::extract::MAX_POINTS;
 use crate::pg::budget;
@@ -166,6 +167,18 @@ impl PointStore<'_> {
     pub fn delete_groups(&self, keys: Vec<String>) {
         let sql = "DELETE FROM @.zscore_points WHERE check_name = $1 AND group_key::text IN (SELECT unnest($2))";
         self.tables.execute(sql, &parameters![self.check, keys]);
+    }
+
+    /// Erases the values of each column that has had too many to follow. They may be names, addresses or secrets.
+    ///
+    /// A point that has a number of values and no counts shows that this was done before, so it goes on being done.
+    pub fn forget_identifiers(&self) {
+        let sql = "
+            UPDATE @.zscore_points SET counts = NULL
+            WHERE check_name = $1 AND metric = 'values' AND counts IS NOT NULL AND (group_key, column_name) IN (
+                SELECT DISTINCT group_key, column_name FROM @.zscore_points
+                WHERE check_name = $1 AND metric = 'values' AND value > 0 AND (counts IS NULL OR reason = $2))";
+        self.tables.execute(sql, &parameters![self.check, TOO_MANY_VALUES]);
     }
 
     /// The rows behind the points from `from` to `last`, added over all series.

@@ -29,7 +29,8 @@ const PRIOR_BUCKETS: f64 = 2.0;
 const NEW: &str = "the column has not had this value before";
 const MISSING: &str = "a regular value has no rows";
 const FLOOD: &str = "the column has far more distinct values than before";
-const TOO_MANY: Verdict = Verdict::unjudged(Status::NoData, "too many distinct values to follow");
+pub const TOO_MANY_VALUES: &str = "too many distinct values to follow";
+const TOO_MANY: Verdict = Verdict::unjudged(Status::NoData, TOO_MANY_VALUES);
 
 /// A bucket's rows by value.
 pub struct Tally<'a> {

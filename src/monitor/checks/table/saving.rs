@@ -77,7 +77,8 @@ pub fn save_watch(
     arguments: &Arguments,
 ) -> (Check, i64) {
     let as_of = before(Timestamptz::now().0, "delay", arguments.required("delay"));
-    let zone = TimeZone::named(arguments.get::<String>("time_zone").as_deref());
+    let given_zone = arguments.get::<String>("time_zone");
+    let zone = definitions::in_saved_zone(tables, name, &source, || TimeZone::named(given_zone.as_deref()));
     Width::new(arguments.required("bucket"));
     let mut saved = vec![
         option("source", StartAfresh, &source.quoted),
