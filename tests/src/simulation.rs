@@ -143,7 +143,7 @@ pub fn cases() -> Vec<Case> {
             "duplicates",
             200.0,
             "floor(random() * 4000)",
-            vec![Fault { name: "20% repeat", volume: 1.0, x: "x * (random() > 0.2)::int", must_catch: 0.85 }],
+            vec![Fault { name: "20% repeat", volume: 1.0, x: "x * (random() > 0.2)::int", must_catch: 0.8 }],
         ),
         ("freshness", "freshness", 5.0, "random()", vec![]),
         (

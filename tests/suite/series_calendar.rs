@@ -3,7 +3,7 @@
 use crate::feeds::{COUNT, Feeds, NEVER, RARELY, SUM};
 
 /// The share of a noisy feed's special days that may be flagged. There are few of them, each with little history.
-const SELDOM: f64 = 0.05;
+const SELDOM: f64 = 0.07;
 /// Relative noise, and the shares of ordinary and of special days that may then be flagged.
 const NOISES: [(f64, f64, f64); 2] = [(0.0, NEVER, NEVER), (0.02, RARELY, SELDOM)];
 

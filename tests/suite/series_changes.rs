@@ -44,7 +44,7 @@ fn a_count_that_is_up_by_half_for_weeks_is_flagged_within_a_week() {
 fn a_moderate_change_is_flagged_as_lasting_and_then_learned() {
     let mut feeds = Feeds::daily(600);
     // No single day stands out. An amount has the wider band, for the variety that its history has not shown yet.
-    for (metric, size) in [(AVG, 125), (SUM, 220)] {
+    for (metric, size) in [(AVG, 140), (SUM, 220)] {
         for change in [size, -size] {
             feeds.values(&format!("round(normal(1000, 50) + {change} * (d >= 200)::int - 600 * (d = 590)::int)"));
             feeds

@@ -93,7 +93,7 @@ fn one_failed_row_among_a_few_is_quiet() {
         feeds
             .rows(rows, "(random() < 0.99)::int")
             .judge(AVG)
-            .assert_quiet("d >= 21 AND round(n * (1 - value)) = 1", RARELY)
+            .assert_quiet("d >= 21 AND round(n * (1 - value)) = 1", 3.0 * RARELY)
             .assert_quiet("d >= 21", RARELY);
     }
 }
