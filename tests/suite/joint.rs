@@ -132,7 +132,7 @@ fn can_be_cancelled_while_it_reads_and_while_it_fits() {
     let columns: Vec<_> = (0..100).map(|n| format!("random() AS x{n}")).collect();
     db.run(&copies(1_000_000));
     // Reading these takes little of the time that fitting and scoring them does.
-    db.run(&format!("CREATE TABLE wide AS SELECT id % 200 AS g, {} FROM t", columns.join(", ")));
+    db.run(&format!("CREATE TABLE wide AS SELECT id AS g, {} FROM t", columns.join(", ")));
     for arguments in WHOLE_AND_BY_GROUP.into_iter().chain(["'wide', group_by => '{g}'"]) {
         let start = Instant::now();
         db.assert_error(&format!("SET statement_timeout = '500ms'; {}", outliers("count(*)", arguments)), "57014", &[]);
