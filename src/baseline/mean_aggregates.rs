@@ -12,7 +12,7 @@ use crate::pg::memory::Memory;
 use crate::pg::record::{Composite, ResultRow};
 use crate::pg::types::Bytea;
 use crate::pg::window_api::FrameClause;
-use crate::stats::{Basis, Method, Moments, Queue, SlidingMoments, Term, Value};
+use crate::stats::{Basis, Fit, Method, Moments, Queue, SlidingMoments, Term, Value};
 
 /// The state for a sliding frame. The executor removes rows in the order in which it added them.
 type QueueState<'group, T> = Internal<'group, Queue<Memory<'group>, SlidingMoments<Memory<'group>>, T>>;
@@ -51,7 +51,7 @@ sql_functions!(
         #[cache] writer: &mut Option<BaselineWriter<'site>>,
         state: Option<Bytea>,
     ) -> ResultRow<'call> {
-        finish(call, writer, checked_state(state))
+        finish(call, writer, checked_state(state).fit(false))
     }
 
     /// The merged baseline of a plain state.
@@ -60,7 +60,7 @@ sql_functions!(
         #[cache] writer: &mut Option<BaselineWriter<'site>>,
         state: Option<Bytea>,
     ) -> ResultRow<'call> {
-        finish(call, writer, checked_merge(checked_state(state)))
+        finish(call, writer, merged_fit(checked_state(state)))
     }
 
     /// Adds a value to a sliding frame.
@@ -79,7 +79,7 @@ sql_functions!(
         #[cache] writer: &mut Option<BaselineWriter<'site>>,
         state: QueueState<'group, Value>,
     ) -> ResultRow<'call> {
-        finish(call, writer, moments_in(state))
+        finish(call, writer, moments_in(state).fit(false))
     }
 
     /// Adds a baseline to a sliding frame.
@@ -103,7 +103,7 @@ sql_functions!(
         #[cache] writer: &mut Option<BaselineWriter<'site>>,
         state: QueueState<'group, Moments>,
     ) -> ResultRow<'call> {
-        finish(call, writer, checked_merge(moments_in(state)))
+        finish(call, writer, merged_fit(moments_in(state)))
     }
 );
 
@@ -144,12 +144,12 @@ fn merge(moments: &mut Moments, other: Moments) {
 }
 
 /// The spread of the whole depends on how far apart the centers of the parts are, and those have been rounded.
-fn checked_merge(moments: Moments) -> Moments {
+fn merged_fit(moments: Moments) -> Fit {
     let fit = moments.fit(false);
     if let Some((center, spread)) = fit.center().zip(fit.spread()) {
         check_merged(center, spread);
     }
-    moments
+    fit
 }
 
 fn moments_of<'site>(
@@ -171,11 +171,9 @@ fn moments_of<'site>(
 fn finish<'call, 'site>(
     call: &'call Call<'site>,
     writer: &mut Option<BaselineWriter<'site>>,
-    moments: Moments,
+    fit: Fit,
 ) -> ResultRow<'call> {
-    writer
-        .get_or_insert_with(|| BaselineWriter::of_result(call, Method::Standard))
-        .write(call.result_memory(), &moments.fit(false))
+    writer.get_or_insert_with(|| BaselineWriter::of_result(call, Method::Standard)).write(call.result_memory(), &fit)
 }
 
 #[inline]

@@ -96,17 +96,16 @@ fn significant_part(x: Value, spread: f64) -> Value {
 /// Refuses a score that depends on digits of the center which the baseline could not store.
 #[cold]
 fn check_rounding(call: &Call, baseline: &StoredBaseline, spread: f64, x: Value) {
-    let center = baseline.center.abs();
     // A float has been rounded by as much as the center, so its score is as right as it is itself.
     if matches!(Input::of(call.argument_types()[0]), Some(Input::Real | Input::Double)) {
         return;
     }
-    let rounding = rounding_of(center);
+    let rounding = rounding_of(baseline.center);
     let distance = x.minus(baseline.center.into()).abs();
     let is_sure = if spread > 0.0 {
         rounding <= MOST_ROUNDING_ERROR * spread.max(distance)
     } else {
-        center < FIRST_INEXACT_INTEGER || distance > rounding
+        baseline.center.abs() < FIRST_INEXACT_INTEGER || distance > rounding
     };
     if !is_sure {
         refuse_coarse(

@@ -1,11 +1,9 @@
 //! Conditions that compare an integer, a date or a time with a bound: reading them, and making wider ones.
 
-use std::ptr::null_mut;
-
-use pgrx::pg_sys::{self, BOOLOID, DATEOID, INT2OID, INT4OID, INT8OID, INTERVALOID, TIMESTAMPOID, TIMESTAMPTZOID};
+use pgrx::pg_sys::{self, DATEOID, INT2OID, INT4OID, INT8OID, INTERVALOID, TIMESTAMPOID, TIMESTAMPTZOID};
 use pgrx::pg_sys::{Datum, NodeTag, Oid};
 
-use super::nodes::{Expr, ExprKind, allocate, downcast};
+use super::nodes::{Expr, ExprKind, allocate, case, downcast};
 
 pub const MICROSECONDS_PER_DAY: i64 = 86_400_000_000;
 /// The first and last finite values, counted from the year 2000.
@@ -198,25 +196,4 @@ fn operation<'p>(left: Expr<'p>, name: &std::ffi::CStr, right: Expr<'p>) -> Opti
             Expr::new(call)
         })
     }
-}
-
-fn case<'p>(test: Expr<'p>, then: Expr<'p>, otherwise: Expr<'p>) -> Expr<'p> {
-    assert!(test.type_id() == BOOLOID && then.type_id() == otherwise.type_id());
-    let arm = allocate(pg_sys::CaseWhen {
-        xpr: pg_sys::Expr { type_: NodeTag::T_CaseWhen },
-        expr: test.as_ptr(),
-        result: then.as_ptr(),
-        location: -1,
-    });
-    let case = allocate(pg_sys::CaseExpr {
-        xpr: pg_sys::Expr { type_: NodeTag::T_CaseExpr },
-        casetype: then.type_id(),
-        casecollid: Oid::INVALID,
-        arg: null_mut(),
-        args: super::nodes::list([arm]),
-        defresult: otherwise.as_ptr(),
-        location: -1,
-    });
-    // SAFETY: it is a whole expression.
-    unsafe { Expr::new(case) }
 }

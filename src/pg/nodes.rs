@@ -272,30 +272,41 @@ impl PartialEq for Expr<'_> {
     }
 }
 
-/// `CASE WHEN condition THEN value END`, or `value` if there is no condition.
+/// `CASE WHEN test THEN then ELSE otherwise END`
+pub(super) fn case<'p>(test: Expr<'p>, then: Expr<'p>, otherwise: Expr<'p>) -> Expr<'p> {
+    assert!(test.type_id() == pg_sys::BOOLOID && then.type_id() == otherwise.type_id());
+    let arm = allocate(pg_sys::CaseWhen {
+        xpr: pg_sys::Expr { type_: NodeTag::T_CaseWhen },
+        expr: test.as_ptr(),
+        result: then.as_ptr(),
+        location: -1,
+    });
+    let case = allocate(pg_sys::CaseExpr {
+        xpr: pg_sys::Expr { type_: NodeTag::T_CaseExpr },
+        casetype: then.type_id(),
+        casecollid: then.collation(),
+        arg: std::ptr::null_mut(),
+        args: list([arm]),
+        defresult: otherwise.as_ptr(),
+        location: -1,
+    });
+    // SAFETY: it is a whole expression.
+    unsafe { Expr::new(case) }
+}
+
+/// `value` where `condition` holds and NULL elsewhere, or just `value` if there is no condition.
 ///
 /// # Safety
-/// `condition` must be NULL or a boolean expression, and `value` an expression.
+/// `condition` must be NULL or an expression, and `value` an expression.
 unsafe fn null_unless(condition: *mut pg_sys::Expr, value: *mut Node) -> *mut Node {
     if condition.is_null() {
         return value;
     }
-    let tagged = |type_| pg_sys::Expr { type_ };
     // SAFETY: as promised.
     unsafe {
-        let (casetype, casecollid) = (pg_sys::exprType(value), pg_sys::exprCollation(value));
-        let when =
-            pg_sys::CaseWhen { xpr: tagged(NodeTag::T_CaseWhen), expr: condition, result: value.cast(), location: -1 };
-        let case = pg_sys::CaseExpr {
-            xpr: tagged(NodeTag::T_CaseExpr),
-            casetype,
-            casecollid,
-            arg: std::ptr::null_mut(),
-            args: list([allocate(when)]),
-            defresult: pg_sys::makeNullConst(casetype, -1, casecollid).cast(),
-            location: -1,
-        };
-        allocate(case).cast()
+        let value = Expr::new(value);
+        let null = Expr::new(pg_sys::makeNullConst(value.type_id(), -1, value.collation()));
+        case(Expr::new(condition), value, null).0
     }
 }
 

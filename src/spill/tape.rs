@@ -10,7 +10,7 @@ use crate::stats::Value;
 
 /// The words moved per system call once a tape is on disk: few calls, yet it stays in the CPU's cache.
 pub const BLOCK_WORDS: usize = 8192;
-const WORD_BYTES: usize = size_of::<u64>();
+pub const WORD_BYTES: usize = size_of::<u64>();
 /// One of PostgreSQL's pages: a smaller budget would save little, and make a system call of every few words.
 pub const MIN_BUDGET_BYTES: usize = 8192;
 /// The first allocation, which spares a short tape several doublings.

@@ -7,13 +7,10 @@ use std::ops::Range;
 
 use crate::pg::memory::{Buffer, Memory};
 use crate::pg::{budget, guard, progress};
-use crate::spill::tape::{BLOCK_WORDS, Readers, Tape};
+use crate::spill::tape::{BLOCK_WORDS, MIN_BUDGET_BYTES, Readers, Tape, WORD_BYTES};
 
-const WORD_BYTES: usize = size_of::<u64>();
 /// A longer run would fall out of the processor's cache, and take long to sort with no way to cancel.
 const MOST_RUN_BYTES: usize = 4 << 20;
-/// One of PostgreSQL's pages. Merging more runs at once, with smaller reads, would cost more than another pass.
-const LEAST_READ_BYTES: usize = 8192;
 
 /// For each of the two tapes that are in use at a time.
 pub fn tape_budget() -> usize {
@@ -39,7 +36,8 @@ impl<'m> Sort<'m> {
     pub fn run(&self, records: Tape<'m>, ranks: &[u32], mut visit: impl FnMut(&[u64])) {
         let record_bytes = self.width * WORD_BYTES;
         let mut run_words = ((run_budget() / (record_bytes + size_of::<u128>())).max(1) * self.width) as u64;
-        let runs_at_once = (run_budget() / record_bytes.max(LEAST_READ_BYTES)).max(2) as u64;
+        // Merging more runs at once, with smaller reads, would cost more than another pass.
+        let runs_at_once = (run_budget() / record_bytes.max(MIN_BUDGET_BYTES)).max(2) as u64;
         let mut runs = self.sorted_runs(records, ranks, run_words);
         while runs.len() > run_words * runs_at_once {
             let mut longer = self.new_tape();
