@@ -13,6 +13,12 @@ pub fn seeded(case: u64) -> StdRng {
     StdRng::seed_from_u64(base << 32 | case)
 }
 
+/// How many cases a long property test runs. `ZSCORE_MOST_CASES` lowers that for a slow server.
+pub fn case_count(usual: u64) -> u64 {
+    let most = std::env::var("ZSCORE_MOST_CASES");
+    most.map_or(usual, |most| usual.min(most.parse().expect("ZSCORE_MOST_CASES is a number")))
+}
+
 pub fn pick<T: Copy>(rng: &mut StdRng, choices: &[T]) -> T {
     *choices.choose(rng).expect("some choices")
 }

@@ -2,7 +2,7 @@
 
 use rand::prelude::*;
 use zscore_tests::Db;
-use zscore_tests::samples::{pick, seeded};
+use zscore_tests::samples::{case_count, pick, seeded};
 
 use crate::aggregates::FORCE_PARALLEL;
 use crate::scan_differential::{assert_same_without_node, create_collation};
@@ -128,7 +128,8 @@ fn generated_frames_do_not_depend_on_the_node() {
     let traits = ["Order Key", "Parallel Custom", "partitioned", "Early Filter"];
     let mut seen = [0; 4];
     let mut stacked = 0;
-    for case in 0..500 {
+    let cases = case_count(500);
+    for case in 0..cases {
         let mut rng = seeded(case);
         db.run(&format!(
             "SET max_parallel_workers_per_gather = {}; SET work_mem = '{}'; SET parallel_leader_participation = {}",
@@ -139,11 +140,11 @@ fn generated_frames_do_not_depend_on_the_node() {
         let sql = query(&mut rng);
         assert_same_without_node(&mut db, &sql);
         let plan = db.plan(&sql);
-        stacked += u32::from(plan.matches(NODE).count() > 1);
-        seen.iter_mut().zip(traits).for_each(|(count, line)| *count += u32::from(plan.contains(line)));
+        stacked += u64::from(plan.matches(NODE).count() > 1);
+        seen.iter_mut().zip(traits).for_each(|(count, line)| *count += u64::from(plan.contains(line)));
     }
-    assert!(seen.iter().all(|&count| count >= 40), "the queries miss part of the node: {seen:?}");
-    assert!(stacked >= 30, "only {stacked} queries have several nodes");
+    assert!(seen.iter().all(|&count| 100 * count >= 8 * cases), "the queries miss part of the node: {seen:?}");
+    assert!(100 * stacked >= 6 * cases, "only {stacked} queries have several nodes");
     assert_no_temporary_files(&mut db);
 }
 
