@@ -33,6 +33,7 @@ mod reserve;
 pub mod row;
 pub mod row_codec;
 pub mod settings;
+pub mod staged;
 pub mod statement;
 pub mod subquery;
 pub mod text;

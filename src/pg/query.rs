@@ -12,6 +12,7 @@ use pgrx::pg_sys::{self, Datum, DestReceiver, Oid, ParamListInfo, SPIExecuteOpti
 use super::field::Field;
 use super::guard::{self, import};
 use super::memory::{Memory, OwnedMemory};
+use super::staged::Staged;
 use super::types::{FromSql, ToSql};
 use super::{catalog, locks, progress, settings, statement, text};
 use crate::stats::Value;
@@ -65,11 +66,19 @@ impl<'a> Parameters<'a> {
 
     /// Runs statements of our own that may write, and that see what earlier ones wrote.
     pub fn execute(&self, sql: &str, visit: impl FnMut(Row)) {
+        self.execute_on(None, sql, visit);
+    }
+
+    /// The same, and they may read the table `staged`.
+    pub fn execute_on(&self, staged: Option<&Staged>, sql: &str, visit: impl FnMut(Row)) {
         let sql = text::to_server(sql);
         let execute = |params, _: &mut [Oid], dest| {
             let options = SPIExecuteOptions { params, dest, ..Default::default() };
-            // SAFETY: `run` has connected to SPI.
-            assert!(unsafe { SPI_execute_extended(sql.as_ptr(), &options) } >= 0, "a query that SPI can run");
+            // SAFETY: `run` has connected to SPI, and finishes before it returns.
+            unsafe {
+                staged.inspect(|staged| staged.register());
+                assert!(SPI_execute_extended(sql.as_ptr(), &options) >= 0, "a query that SPI can run");
+            }
         };
         locks::kept(|| settings::with(&OWN_SQL, || self.run(execute, to_the_end(visit))));
     }

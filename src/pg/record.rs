@@ -1,5 +1,7 @@
 //! Composite values, and sets of them as a function's result.
 
+use std::ffi::CStr;
+
 use pgrx::pg_sys::{self, Datum, HeapTuple, HeapTupleData, HeapTupleHeader, Oid, TupleDesc};
 
 use super::call::{Call, Returned};
@@ -78,7 +80,7 @@ unsafe impl Returned for ResultRow<'_> {
 /// A row type, as its descriptor gives it.
 #[derive(Clone, Copy)]
 pub struct RowType<'site> {
-    shape: TupleDesc,
+    pub(super) shape: TupleDesc,
     types: &'site [Oid],
 }
 
@@ -95,6 +97,18 @@ impl<'site> RowType<'site> {
     pub fn of_type(type_id: Oid, memory: Memory<'site>) -> Self {
         // SAFETY: a catalog lookup, whose result is copied to `memory`.
         memory.enter(|| unsafe { Self::new(pg_sys::lookup_rowtype_tupdesc_copy(type_id, -1), memory) })
+    }
+
+    /// A type of no name, with these names and types of columns.
+    pub(super) fn of_columns(columns: &[(&CStr, Oid)], memory: Memory<'site>) -> Self {
+        // SAFETY: the descriptor is made in `memory`, and each of its columns is filled in.
+        memory.enter(|| unsafe {
+            let shape = pg_sys::CreateTemplateTupleDesc(columns.len() as _);
+            for (number, (name, type_id)) in (1..).zip(columns) {
+                pg_sys::TupleDescInitEntry(shape, number, name.as_ptr(), *type_id, -1, 0);
+            }
+            Self::new(shape, memory)
+        })
     }
 
     fn result_in(call: &Call, memory: Memory<'site>) -> Self {
@@ -188,12 +202,33 @@ impl<'site, const NUMBERS: usize> RowTemplate<'site, NUMBERS> {
     }
 }
 
-/// The rows that a set-returning function returns. They go to disk past `work_mem`.
-pub struct ResultSet<'call> {
-    rows: *mut pg_sys::Tuplestorestate,
-    row_type: RowType<'call>,
-    row_memory: OwnedMemory<'call>,
+/// Adds rows to a tuple store, and checks the type of each field.
+pub(super) struct RowStore<'m> {
+    pub rows: *mut pg_sys::Tuplestorestate,
+    pub row_type: RowType<'m>,
+    row_memory: OwnedMemory<'m>,
 }
+
+impl<'m> RowStore<'m> {
+    /// # Safety
+    /// `rows` must be a store for rows of that type, which lasts for as long as they are pushed.
+    pub unsafe fn new(rows: *mut pg_sys::Tuplestorestate, row_type: RowType<'m>, memory: Memory<'m>) -> Self {
+        Self { rows, row_type, row_memory: OwnedMemory::new(memory, c"zscore stored row") }
+    }
+
+    #[inline(always)]
+    pub fn push<const N: usize>(&mut self, fields: [&dyn ToSql; N]) {
+        self.row_memory.reset();
+        self.row_memory.get().enter(|| {
+            let (values, nulls) = self.row_type.encode(fields);
+            // SAFETY: the fields have the descriptor's types.
+            unsafe { tuplestore_putvalues(self.rows, self.row_type.shape, values.as_ptr(), nulls.as_ptr()) }
+        });
+    }
+}
+
+/// The rows that a set-returning function returns. They go to disk past `work_mem`.
+pub struct ResultSet<'call>(RowStore<'call>);
 
 impl<'call> ResultSet<'call> {
     /// `columns` are checked against the declaration, and so is each row.
@@ -220,19 +255,13 @@ impl<'call> ResultSet<'call> {
                 request.setResult = pg_sys::tuplestore_begin_heap(is_random_access, false, pg_sys::work_mem);
                 request.setDesc = pg_sys::CreateTupleDescCopy(row_type.shape);
             });
-            let row_memory = OwnedMemory::new(call.result_memory(), c"zscore result row");
-            Self { rows: request.setResult, row_type, row_memory }
+            Self(RowStore::new(request.setResult, row_type, call.result_memory()))
         }
     }
 
     #[inline(always)]
     pub fn push<const N: usize>(&mut self, fields: [&dyn ToSql; N]) {
-        self.row_memory.reset();
-        self.row_memory.get().enter(|| {
-            let (values, nulls) = self.row_type.encode(fields);
-            // SAFETY: the fields have the descriptor's types.
-            unsafe { tuplestore_putvalues(self.rows, self.row_type.shape, values.as_ptr(), nulls.as_ptr()) }
-        });
+        self.0.push(fields);
     }
 }
 

@@ -90,6 +90,6 @@ impl Median {
 
 /// `f64::max` without its care for NaN, which costs several instructions.
 #[inline(always)]
-pub(super) fn larger(a: f64, b: f64) -> f64 {
+pub fn larger(a: f64, b: f64) -> f64 {
     if a > b { a } else { b }
 }

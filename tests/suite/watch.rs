@@ -32,17 +32,81 @@ fn a_clean_table_is_quiet_across_the_end_of_a_month() {
     assert_eq!(replay(&mut db, FAULTY_DAY..100), 0, "{}", db.text(INCIDENTS));
 }
 
+/// How many points hold values of each column, as it stands after each of 30 nightly runs from `first_day`.
+fn stored_values(db: &mut Db, first_day: u32, column: &str) -> Vec<String> {
+    let stored = format!("SELECT count(counts) FROM zscore_points WHERE column_name = '{column}'");
+    let nights = first_day..first_day + 30;
+    nights.map(|day| (run_after(db, day), db.text(&stored)).1).collect()
+}
+
 #[test]
-fn identifiers_are_not_kept_once_they_prove_too_many() {
-    let mut db = empty();
-    shops::create(&mut db, 1, 100, 15);
-    db.run("ALTER TABLE shop ADD secret text DEFAULT gen_random_uuid(); SELECT zscore_watch('shop', 'at')");
-    let kept = "SELECT count(counts) FILTER (WHERE column_name = 'secret'), count(counts) > 100 FROM zscore_points";
-    for day in FAULTY_DAY..FAULTY_DAY + 30 {
-        run_after(&mut db, day);
-        assert_eq!(db.text(kept), "0|t");
+fn unique_values_are_never_written_whatever_the_age_and_size_of_the_table() {
+    for (first_day, rows, time_column) in
+        [(0, 3, "'at'"), (0, 15, "'at'"), (60, 15, "'at'"), (0, 45, "'at'"), (0, 1, "NULL")]
+    {
+        let mut db = empty();
+        shops::create(&mut db, 1, if time_column == "NULL" { 20 } else { 100 }, rows);
+        db.run(&format!(
+            "ALTER TABLE shop ADD secret text DEFAULT gen_random_uuid(); SELECT zscore_watch('shop', {time_column});
+             ALTER TABLE zscore_points ADD CHECK (column_name <> 'secret' OR counts IS NULL)"
+        ));
+        assert_eq!(stored_values(&mut db, first_day, "secret"), ["0"; 30]);
+        assert_eq!(db.text("SELECT DISTINCT status FROM zscore_runs WHERE status = 'error'"), "");
+        assert_eq!(db.text("SELECT count(counts) > 25 FROM zscore_points WHERE column_name = 'country'"), "t");
+        assert_eq!(db.text("SELECT count(*) FROM zscore_incidents WHERE column_name = 'secret'"), "0");
     }
-    assert_eq!(db.text("SELECT count(*) FROM zscore_incidents WHERE column_name = 'secret'"), "0");
+}
+
+#[test]
+fn values_that_repeat_are_erased_for_good_once_they_prove_too_many() {
+    let mut db = empty();
+    shops::create(&mut db, 1, 40, 60);
+    db.run("ALTER TABLE shop ADD customer text; UPDATE shop SET customer = id / 4; SELECT zscore_watch('shop', 'at')");
+    let stored = stored_values(&mut db, 0, "customer");
+    assert_eq!(stored[..5], ["1", "2", "3", "4", "5"]);
+    assert_eq!(stored[20..], ["0"; 10]);
+}
+
+#[test]
+fn a_column_that_turns_unique_loses_its_values_and_one_that_starts_to_repeat_is_followed() {
+    let mut db = empty();
+    db.run(
+        "CREATE TABLE shop AS
+         SELECT day(n / 4) + interval '1 hour' AS at, CASE WHEN n < 12 THEN 'none' ELSE md5(n::text) END AS token,
+                CASE WHEN n < 12 THEN n ELSE n % 2 END::text AS kind
+         FROM generate_series(0, 119) n;
+         SELECT zscore_watch('shop', 'at')",
+    );
+    let tokens = stored_values(&mut db, 0, "token");
+    assert_eq!((tokens[2].as_str(), tokens[29].as_str()), ("3", "0"));
+    assert_eq!(db.text("SELECT count(counts) >= 27 FROM zscore_points WHERE column_name = 'kind'"), "t");
+}
+
+#[test]
+fn a_rollup_and_a_listed_column_are_followed_though_no_bucket_repeats_a_value() {
+    let mut db = empty();
+    db.run(
+        "CREATE TABLE shop AS SELECT day(n) AS at, code FROM generate_series(0, 60) n, unnest('{DE,FR,NL}'::text[]) code;
+         CREATE TABLE codes AS SELECT DISTINCT code FROM shop;
+         SELECT zscore_watch('shop', 'at'), zscore_watch('codes', columns => '{code}')",
+    );
+    assert_eq!(replay(&mut db, 0..40), 0);
+    db.run("UPDATE shop SET code = 'XX' WHERE code = 'NL' AND at >= day(40); UPDATE codes SET code = 'XX' WHERE code = 'NL'");
+    run_after(&mut db, 40);
+    let new_values =
+        "SELECT check_name FROM zscore_incidents WHERE (metric, category) = ('new_value', 'XX') ORDER BY 1";
+    assert_eq!(db.text(new_values), "codes\nshop");
+}
+
+#[test]
+fn stored_values_are_limited_in_bytes() {
+    let mut db = watched("");
+    db.run(
+        "UPDATE zscore_points SET counts = jsonb_build_object(repeat('x', 3000000), 2)
+         WHERE metric = 'values' AND column_name = 'country'",
+    );
+    let message = db.text(&format!("SELECT message FROM zscore_run_checks(as_of => day({FAULTY_DAY} + 1))"));
+    assert!(message.contains("the values stored for one column come to over 128 MB"), "{message}");
 }
 
 #[test]

@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashSet};
 use super::definitions::Check;
 use super::episodes::{Episodes, SeriesEpisodes};
 use super::keys::{Keys, Spellings};
-use super::points::{PointSpool, PointStore};
-use super::subject::{Measurement, SeriesId, Verdicts, Window, series_of};
+use super::points::{NewPoints, PointSpool, PointStore};
+use super::subject::{Measurement, Retention, SeriesId, Verdicts, Window, series_of};
 use crate::monitor::detect::{Feedback, Status};
 use crate::monitor::extract::Extract;
 use crate::monitor::walk::{self, JudgedPoint, Listener};
@@ -24,9 +24,9 @@ pub struct History<'a> {
     pub memory: Memory<'a>,
 }
 
-impl History<'_> {
-    /// Reads the source from `from` on, and stores what it finds.
-    pub fn measure(&self, from: i64) -> Spellings {
+impl<'a> History<'a> {
+    /// Reads the source from `from` on.
+    pub fn measure(&self, from: i64) -> NewPoints<'a> {
         let mut spool = PointSpool::new(self.memory);
         let mut keys = Keys::default();
         let mut first = self.window.until;
@@ -46,29 +46,43 @@ impl History<'_> {
         let is_purged = self.store.rows_between(from, first) > first_rows
             && self.check.last_filled(self.window.history_from..from).is_none();
         let is_first_stored = is_purged && self.store.rows_between(first, first) > first_rows;
-        let spellings = self.spellings(&keys);
-        self.store.replace(if is_purged { first + i64::from(is_first_stored) } else { from }, spool, &spellings);
-        spellings
+        let from = if is_purged { first + i64::from(is_first_stored) } else { from };
+        NewPoints { spool, spellings: self.spellings(&keys), from }
     }
 
-    /// Judges the stored points, and stores the verdicts from `from` on.
-    pub fn judge(&self, from: i64, episodes: &mut Episodes) {
-        let mut spool = PointSpool::new(self.memory);
+    /// Judges the stored points and the new ones, and stores those from `from` on with their verdicts.
+    pub fn judge(&self, from: i64, new: NewPoints, episodes: &mut Episodes) {
+        let [mut spool, mut to_erase, mut to_delete] = [(); 3].map(|()| PointSpool::new(self.memory));
         let mut series_memory = OwnedMemory::new(self.memory, c"zscore stored series");
-        self.store.read(self.window.history_from, self.window.until, |series, points| {
+        self.store.read(self.window.history_from, &new, |series, points| {
             let mut verdicts = KeptVerdicts { episodes, stored: series, from, is_stored: false, points: Vec::new() };
-            self.check.subject.judge(series_memory.get(), series, points, &self.window, &mut verdicts);
+            let retention = self.check.subject.judge(series_memory.get(), series, points, &self.window, &mut verdicts);
             series_memory.reset();
+            let with_stored_values = points.iter().find(|point| point.time < from && !point.counts.is_empty());
+            match (retention, with_stored_values) {
+                (Retention::WithoutValues, Some(point)) => to_erase.push(series, point, None),
+                (Retention::Nothing, Some(point)) => to_delete.push(series, point, None),
+                _ => {}
+            }
             let mut judged = verdicts.points.iter().peekable();
-            for point in points.iter().filter(|point| point.time >= from) {
+            for point in points.iter_mut().filter(|point| point.time >= from) {
                 while let Some(empty) = judged.next_if(|judged| judged.time < point.time) {
                     push_if_flagged(&mut spool, series, empty);
                 }
-                spool.push(series, point, judged.next_if(|judged| judged.time == point.time).map(|own| &own.verdict));
+                let verdict = judged.next_if(|judged| judged.time == point.time).map(|own| &own.verdict);
+                if retention == Retention::WithoutValues {
+                    point.counts.clear();
+                }
+                if retention != Retention::Nothing || point.counts.is_empty() {
+                    spool.push(series, point, verdict);
+                }
             }
             judged.for_each(|empty| push_if_flagged(&mut spool, series, empty));
         });
+        drop(new);
         self.store.replace(from, spool, &Spellings::new());
+        self.store.erase_values(to_erase);
+        self.store.delete_values(to_delete);
     }
 
     /// Judges the rows of the source, and stores the flagged ones.

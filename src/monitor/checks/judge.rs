@@ -55,7 +55,6 @@ pub fn run_check(call: &Call, tables: &Tables, name: &str, as_of: i64) -> RunOut
     let run = Run {
         history: History { check: &check, store: PointStore { tables, check: name }, window, memory },
         log: IncidentLog { tables, check: name, revision: saved.required("revision"), scratch: Scratch::new(memory) },
-        is_watch: table::is_watch(&saved),
         record_from: watched_from.unwrap_or(window.new_from).max(window.rejudge_from),
     };
     let mut findings = run.findings();
@@ -84,7 +83,6 @@ struct Run<'a> {
     log: IncidentLog<'a>,
     /// An episode that ended before here is not recorded.
     record_from: i64,
-    is_watch: bool,
 }
 
 impl Run<'_> {
@@ -111,14 +109,12 @@ impl Run<'_> {
         }
         let from =
             stored_until.map_or(window.history_from, |until| until.clamp(window.history_from, window.rejudge_from));
-        findings.respell(&self.history.measure(from));
+        let new = self.history.measure(from);
+        findings.respell(&new.spellings);
         let mut episodes = Episodes::new(window, true, findings);
-        self.history.judge(from, &mut episodes);
+        self.history.judge(from, new, &mut episodes);
         let (mut found, tally) = episodes.finish();
         self.forget_deleted_groups(&mut found, findings);
-        if self.is_watch {
-            store.forget_identifiers();
-        }
         (found, tally)
     }
 

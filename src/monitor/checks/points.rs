@@ -1,59 +1,78 @@
 //! Reads and writes `zscore_points`.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::ffi::CStr;
 
-use bytemuck::{cast_slice, cast_slice_mut};
-use serde_json::json;
+use pgrx::pg_sys::{FLOAT8OID, INT8OID, Oid, TEXTOID, TIMESTAMPTZOID};
 
 use super::format::{stored_instant, unusable};
 use super::heap::Allowance;
+use super::keys::Spellings;
 use super::subject::{Measurement, SeriesId};
 use super::tables::Tables;
-use crate::monitor::detect::TOO_MANY_VALUES;
 use crate::monitor::detect::Verdict;
 use crate::monitor::extract::MAX_POINTS;
 use crate::pg::budget;
 use crate::pg::error::{Code, Report};
-use crate::pg::memory::{Memory, Scratch};
+use crate::pg::memory::Memory;
 use crate::pg::query::{Row, parameters};
+use crate::pg::staged::Staged;
 use crate::pg::time::Timestamptz;
 use crate::source::read_key;
-use crate::spill::tape::{Readers, Tape, TapeReader};
 
-/// How much JSON one statement inserts.
-const BATCH_BYTES: usize = 256 << 10;
 /// A series is held whole while it is judged. No history that the options allow is this long.
 const MAX_SERIES_POINTS: usize = 2_000_000;
 
-/// `$3` gives the spelling of each group key that has another, and nothing before `$4` is inserted.
-/// The time comes in two parts, because an interval is multiplied as a float.
+/// Those of `zscore_points`, with JSON as text.
+const STAGED_COLUMNS: [(&CStr, Oid); 14] = [
+    (c"group_key", TEXTOID),
+    (c"metric", TEXTOID),
+    (c"column_name", TEXTOID),
+    (c"ts", TIMESTAMPTZOID),
+    (c"value", FLOAT8OID),
+    (c"n", INT8OID),
+    (c"sample", INT8OID),
+    (c"counts", TEXTOID),
+    (c"expected", FLOAT8OID),
+    (c"low", FLOAT8OID),
+    (c"high", FLOAT8OID),
+    (c"score", FLOAT8OID),
+    (c"status", TEXTOID),
+    (c"reason", TEXTOID),
+];
+
+/// In this and the next, `$2` gives the spelling of each group key that has another.
 const INSERT: &str = "
     INSERT INTO @.zscore_points (check_name, group_key, metric, column_name, ts, value, n, sample, counts,
                                  expected, low, high, score, status, reason)
-    SELECT $1, coalesce($3::jsonb ->> k, k)::jsonb, m, c, ts, v, n, s, counts, e, l, h, z, status, reason
-    FROM json_to_recordset($2::json) AS p(k text, m text, c text, seconds bigint, micros int, v float8, n bigint,
-             s bigint, counts jsonb, e float8, l float8, h float8, z float8, status text, reason text),
-         LATERAL (SELECT timestamptz '2000-01-01 00:00+00' + seconds * interval '1 second'
-                         + micros * interval '1 microsecond') AS t(ts)
-    WHERE ts >= $4";
+    SELECT $1, coalesce($2::jsonb ->> group_key, group_key)::jsonb, metric, column_name, ts, value, n, sample,
+           counts::jsonb, expected, low, high, score, status, reason
+    FROM staged";
 
+/// The stored points from `$3`, and from `$4` on the new ones.
 const READ: &str = "
     SELECT group_key::text COLLATE \"C\", metric COLLATE \"C\", column_name COLLATE \"C\", ts, value, n, sample,
            counts::text
-    FROM @.zscore_points WHERE check_name = $1 AND ts >= $2 AND ts < $3 AND n > 0 ORDER BY 1, 2, 3, 4";
+    FROM @.zscore_points WHERE check_name = $1 AND ts >= $3 AND ts < $4 AND n > 0
+    UNION ALL
+    SELECT coalesce($2::jsonb ->> group_key, group_key), metric, column_name, ts, value, n, sample, counts
+    FROM staged WHERE ts >= $4
+    ORDER BY 1, 2, 3, 4";
+
+/// The stored points that hold a column's values, in the series of the staged ones.
+const WITH_VALUES: &str = "
+    check_name = $1 AND counts IS NOT NULL
+    AND (group_key, metric, column_name) IN (SELECT group_key::jsonb, metric, column_name FROM staged)";
 
 /// Points on their way to the table. They cannot be written while a query is running, which may be a parallel one.
 pub struct PointSpool<'m> {
-    memory: Memory<'m>,
-    batches: Tape<'m>,
-    batch: String,
+    rows: Staged<'m>,
     count: i64,
 }
 
 impl<'m> PointSpool<'m> {
     pub fn new(memory: Memory<'m>) -> Self {
-        let batches = Tape::new(memory, budget::for_points(), Readers::ThisProcess);
-        Self { memory, batches, batch: String::new(), count: 0 }
+        Self { rows: Staged::new(memory, &STAGED_COLUMNS, budget::for_points()), count: 0 }
     }
 
     pub fn push(&mut self, series: &SeriesId, point: &Measurement, verdict: Option<&Verdict>) {
@@ -66,70 +85,36 @@ impl<'m> PointSpool<'m> {
             .hint("Use a wider bucket or fewer groups.")
             .raise();
         }
-        let [e, l, h] = verdict.map_or([None; 3], Verdict::band).map(number);
-        let row = InsertedPoint {
-            k: &series.group_key,
-            m: &series.metric,
-            c: series.column.as_deref(),
-            seconds: point.time.div_euclid(1_000_000),
-            micros: point.time.rem_euclid(1_000_000),
-            v: number(point.value),
-            n: point.rows,
-            s: point.sample,
-            counts: (!point.counts.is_empty()).then(|| point.counts.iter().map(|(value, n)| (&**value, *n)).collect()),
-            e,
-            l,
-            h,
-            z: number(verdict.and_then(|verdict| verdict.score)),
-            status: verdict.map(|verdict| verdict.status.name()),
-            reason: verdict.and_then(|verdict| verdict.reason),
-        };
-        self.batch.push(if self.batch.is_empty() { '[' } else { ',' });
-        self.batch += &serde_json::to_string(&row).expect("text keys only");
-        if self.batch.len() > BATCH_BYTES {
-            self.end_batch();
-        }
-    }
-
-    fn end_batch(&mut self) {
-        if self.batch.is_empty() {
-            return;
-        }
-        self.batch.push(']');
-        let mut words = vec![0; self.batch.len().div_ceil(size_of::<u64>())];
-        cast_slice_mut(&mut words)[..self.batch.len()].copy_from_slice(self.batch.as_bytes());
-        self.batches.push(self.batch.len() as u64);
-        self.batches.extend(&words);
-        self.batch.clear();
+        let counts = (!point.counts.is_empty()).then(|| {
+            let counts: BTreeMap<_, _> = point.counts.iter().map(|(value, rows)| (value, rows)).collect();
+            serde_json::to_string(&counts).expect("text keys only")
+        });
+        let [expected, low, high] = verdict.map_or([None; 3], Verdict::band);
+        self.rows.push([
+            &series.group_key,
+            &series.metric,
+            &series.column,
+            &Timestamptz(point.time),
+            &point.value,
+            &(point.rows as i64),
+            &(point.sample as i64),
+            &counts,
+            &expected,
+            &low,
+            &high,
+            &verdict.and_then(|verdict| verdict.score),
+            &verdict.map(|verdict| verdict.status.name()),
+            &verdict.and_then(|verdict| verdict.reason),
+        ]);
     }
 }
 
-/// The fields of [`INSERT`]. Their names are short because each point repeats them.
-#[derive(serde::Serialize)]
-struct InsertedPoint<'a> {
-    k: &'a str,
-    m: &'a str,
-    c: Option<&'a str>,
-    seconds: i64,
-    micros: i64,
-    v: serde_json::Value,
-    n: u64,
-    s: u64,
-    counts: Option<HashMap<&'a str, u64>>,
-    e: serde_json::Value,
-    l: serde_json::Value,
-    h: serde_json::Value,
-    z: serde_json::Value,
-    status: Option<&'a str>,
-    reason: Option<&'a str>,
-}
-
-/// JSON has no NaN or Infinity, so they go as text.
-fn number(x: Option<f64>) -> serde_json::Value {
-    match x {
-        Some(x) if !x.is_finite() => x.to_string().into(),
-        _ => json!(x),
-    }
+/// What a run has read from the source, and not yet stored.
+pub struct NewPoints<'m> {
+    pub spool: PointSpool<'m>,
+    pub spellings: Spellings,
+    /// From this time on, they stand in for the stored points.
+    pub from: i64,
 }
 
 /// The stored points of one check.
@@ -140,19 +125,14 @@ pub struct PointStore<'a> {
 
 impl PointStore<'_> {
     /// Replaces the points from `from` on. `spellings` maps a group key to the one that stands for it.
-    pub fn replace(&self, from: i64, mut spool: PointSpool, spellings: &HashMap<String, String>) {
+    pub fn replace(&self, from: i64, spool: PointSpool, spellings: &Spellings) {
         let sql = "DELETE FROM @.zscore_points WHERE check_name = $1 AND ts >= $2";
         self.tables.execute(sql, &parameters![self.check, Timestamptz(from)]);
-        spool.end_batch();
-        let spellings = serde_json::to_string(spellings).expect("text keys only");
-        let scratch = Scratch::new(spool.memory);
-        let mut reader = TapeReader::new(spool.memory);
-        while !reader.is_at_end(&spool.batches) {
-            let length = reader.read::<u64>(&spool.batches) as usize;
-            let bytes = &cast_slice(reader.take(&spool.batches, length.div_ceil(size_of::<u64>())))[..length];
-            let batch = str::from_utf8(bytes).expect("the text that was written");
-            scratch.run(|| self.tables.execute(INSERT, &parameters![self.check, batch, &spellings, Timestamptz(from)]));
-        }
+        parameters![self.check, as_json(spellings)].execute_on(
+            Some(&spool.rows),
+            &self.tables.qualified(INSERT),
+            |_| {},
+        );
     }
 
     pub fn delete_before(&self, time: i64) {
@@ -169,16 +149,21 @@ impl PointStore<'_> {
         self.tables.execute(sql, &parameters![self.check, keys]);
     }
 
-    /// Erases the values of each column that has had too many to follow. They may be names, addresses or secrets.
-    ///
-    /// A point that has a number of values and no counts shows that this was done before, so it goes on being done.
-    pub fn forget_identifiers(&self) {
-        let sql = "
-            UPDATE @.zscore_points SET counts = NULL
-            WHERE check_name = $1 AND metric = 'values' AND counts IS NOT NULL AND (group_key, column_name) IN (
-                SELECT DISTINCT group_key, column_name FROM @.zscore_points
-                WHERE check_name = $1 AND metric = 'values' AND value > 0 AND (counts IS NULL OR reason = $2))";
-        self.tables.execute(sql, &parameters![self.check, TOO_MANY_VALUES]);
+    /// Takes the values out of the points of each series that has one in `series`.
+    pub fn erase_values(&self, series: PointSpool) {
+        self.change_values("UPDATE @.zscore_points SET counts = NULL", series);
+    }
+
+    /// Deletes the points that hold values, in each series that has one in `series`.
+    pub fn delete_values(&self, series: PointSpool) {
+        self.change_values("DELETE FROM @.zscore_points", series);
+    }
+
+    fn change_values(&self, command: &str, series: PointSpool) {
+        if series.count > 0 {
+            let sql = self.tables.qualified(&format!("{command} WHERE {WITH_VALUES}"));
+            parameters![self.check].execute_on(Some(&series.rows), &sql, |_| {});
+        }
     }
 
     /// The rows behind the points from `from` to `last`, added over all series.
@@ -199,11 +184,12 @@ impl PointStore<'_> {
     }
 
     /// Visits each series with its buckets that had rows.
-    pub fn read(&self, from: i64, until: i64, mut visit: impl FnMut(&SeriesId, &[Measurement])) {
+    pub fn read(&self, from: i64, new: &NewPoints, mut visit: impl FnMut(&SeriesId, &mut [Measurement])) {
         let mut current: Option<SeriesId> = None;
         let mut points = Vec::new();
         let mut allowance = Allowance::for_counted_values();
-        self.tables.query(READ, &parameters![self.check, Timestamptz(from), Timestamptz(until)], |row| {
+        let parameters = parameters![self.check, as_json(&new.spellings), Timestamptz(from), Timestamptz(new.from)];
+        parameters.execute_on(Some(&new.spool.rows), &self.tables.qualified(READ), |row| {
             let series = SeriesId {
                 group_key: read_key(row, 0).unwrap_or_default(),
                 metric: row.or_default(1),
@@ -211,7 +197,7 @@ impl PointStore<'_> {
                 category: None,
             };
             if let Some(finished) = current.replace(series).filter(|finished| Some(finished) != current.as_ref()) {
-                visit(&finished, &points);
+                visit(&finished, &mut points);
                 points.clear();
                 allowance = Allowance::for_counted_values();
             }
@@ -228,15 +214,19 @@ impl PointStore<'_> {
             points.push(point);
         });
         if let Some(last) = current {
-            visit(&last, &points);
+            visit(&last, &mut points);
         }
     }
+}
+
+fn as_json(spellings: &Spellings) -> String {
+    serde_json::to_string(spellings).expect("text keys only")
 }
 
 /// `row` is from [`READ`], whose condition leaves only real times.
 fn measurement(row: Row) -> Measurement {
     let counts = row.get::<String>(7).map_or_else(Vec::new, |counts| {
-        let counts: std::collections::BTreeMap<String, u64> = serde_json::from_str(&counts)
+        let counts: BTreeMap<String, u64> = serde_json::from_str(&counts)
             .unwrap_or_else(|_| unusable("counts of a point must map values to numbers of rows".into()).raise());
         counts.into_iter().collect()
     });

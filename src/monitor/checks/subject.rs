@@ -40,6 +40,14 @@ pub struct Measurement {
     pub counts: Vec<(String, u64)>,
 }
 
+/// What may be stored of those points of a series that hold a column's values.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Retention {
+    Whole,
+    WithoutValues,
+    Nothing,
+}
+
 /// The times that one run deals with.
 #[derive(Clone, Copy)]
 pub struct Window {
@@ -96,7 +104,7 @@ pub trait Subject {
         points: &[Measurement],
         window: &Window,
         verdicts: &mut dyn Verdicts,
-    );
+    ) -> Retention;
 
     /// Some if every row is a point. Those are judged as they are read, because storing them would copy the source.
     fn raw_values(&self) -> Option<&Watch> {
@@ -147,8 +155,9 @@ impl Subject for Watch {
         points: &[Measurement],
         window: &Window,
         verdicts: &mut dyn Verdicts,
-    ) {
+    ) -> Retention {
         judge_stored(self, memory, series, points, window.until, verdicts);
+        Retention::Whole
     }
 
     fn raw_values(&self) -> Option<&Watch> {

@@ -156,7 +156,11 @@ impl Tables {
 
     /// Runs SQL in which `@.` stands for the tables' schema.
     pub fn query(&self, sql: &str, parameters: &Parameters, visit: impl FnMut(Row)) {
-        parameters.execute(&sql.replace("@.", &format!("{}.", catalog::quote(&self.schema))), visit);
+        parameters.execute(&self.qualified(sql), visit);
+    }
+
+    pub fn qualified(&self, sql: &str) -> String {
+        sql.replace("@.", &format!("{}.", catalog::quote(&self.schema)))
     }
 
     pub fn execute(&self, sql: &str, parameters: &Parameters) {

@@ -8,7 +8,7 @@ use super::{Expectation, Feedback, Settings, Status, Verdict};
 /// A bucket's values are counted only if it has no more than this.
 pub const MOST_VALUES: usize = 50;
 /// A column that has had more than this over its history does not have few.
-const MOST_VALUES_EVER: usize = 4 * MOST_VALUES;
+pub const MOST_VALUES_EVER: usize = 4 * MOST_VALUES;
 /// Nor does one with too many in more than one bucket in this many.
 const FLOODED_ONE_IN: usize = 10;
 
@@ -29,8 +29,7 @@ const PRIOR_BUCKETS: f64 = 2.0;
 const NEW: &str = "the column has not had this value before";
 const MISSING: &str = "a regular value has no rows";
 const FLOOD: &str = "the column has far more distinct values than before";
-pub const TOO_MANY_VALUES: &str = "too many distinct values to follow";
-const TOO_MANY: Verdict = Verdict::unjudged(Status::NoData, TOO_MANY_VALUES);
+const TOO_MANY: Verdict = Verdict::unjudged(Status::NoData, "too many distinct values to follow");
 
 /// A bucket's rows by value.
 pub struct Tally<'a> {

@@ -19,7 +19,7 @@ mod steps;
 mod trailing;
 
 pub use buckets::{Bucket, BucketDetector, Feedback, Quantity};
-pub use categories::{Categories, CategoryListener, MOST_VALUES, TOO_MANY_VALUES, Tally};
+pub use categories::{Categories, CategoryListener, MOST_VALUES, MOST_VALUES_EVER, Tally};
 pub use date_parts::is_date_part;
 pub use envelope::{Envelope, Statistic};
 pub use growth::Growth;

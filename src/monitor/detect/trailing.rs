@@ -2,7 +2,7 @@
 
 use allocator_api2::vec::Vec;
 
-use crate::stats::{Fit, Host, Queue, Rows, SlidingMoments, Value};
+use crate::stats::{Fit, Host, Queue, Rows, SlidingMoments, Value, larger};
 
 /// The mean and standard deviation of a queue of finite numbers.
 pub struct Trailing<H: Host> {
@@ -133,11 +133,6 @@ impl<H: Host> TrailingMax<H> {
     pub fn get(&self) -> f64 {
         larger(self.ring.get(self.next).copied().unwrap_or(f64::NEG_INFINITY), self.largest_in_block)
     }
-}
-
-#[inline]
-fn larger(earlier: f64, later: f64) -> f64 {
-    if earlier > later { earlier } else { later }
 }
 
 /// A queue of numbers that can be read by rank. A change moves them in memory, so it suits few or seldom changed ones.

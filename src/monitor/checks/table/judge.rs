@@ -4,8 +4,9 @@
 
 use std::ops::Range;
 
+use super::retention::Census;
 use super::{TableWatch, VALUES};
-use crate::monitor::checks::subject::{Measurement, SeriesId, Verdicts, Window, judge_stored};
+use crate::monitor::checks::subject::{Measurement, Retention, SeriesId, Verdicts, Window, judge_stored};
 use crate::monitor::detect::{
     Categories, CategoryListener, Envelope, Feedback, Growth, Settings, Statistic, Status, Tally, Verdict, is_date_part,
 };
@@ -29,6 +30,7 @@ const NULL_RATE_THRESHOLD: f64 = 6.0;
 const LEAST_CHANGE_OF_NULL_RATE: f64 = 0.1;
 
 const DATE_PART: Verdict = Verdict::unjudged(Status::NoData, "the column repeats a part of the date");
+const UNIQUE: Verdict = Verdict::unjudged(Status::NoData, "most rows have a value of their own");
 
 /// One stored series, and what judging it takes.
 pub struct Judge<'a> {
@@ -40,11 +42,12 @@ pub struct Judge<'a> {
 }
 
 impl Judge<'_> {
-    pub fn judge(&self, verdicts: &mut dyn Verdicts) {
+    pub fn judge(&self, verdicts: &mut dyn Verdicts) -> Retention {
         let settings = self.watch.settings;
-        let is_watched = |name: &String| self.watch.columns.iter().any(|watched| watched.column.name == *name);
-        if !self.series.column.as_ref().is_none_or(is_watched) {
-            return;
+        let name = self.series.column.as_ref();
+        let column = self.watch.columns.iter().find(|watched| Some(&watched.column.name) == name);
+        if name.is_some() && column.is_none() {
+            return Retention::Whole;
         }
         match (self.series.metric.as_str(), &self.watch.volume) {
             ("count", Some(volume)) => {
@@ -65,9 +68,22 @@ impl Judge<'_> {
             ("median", _) => self.by_envelope(Statistic::Typical, Direction::Both, verdicts),
             ("min", _) => self.by_envelope(Statistic::Extreme, Direction::Low, verdicts),
             ("max", _) => self.by_envelope(Statistic::Extreme, Direction::High, verdicts),
-            (VALUES, _) => self.by_category(verdicts),
+            (VALUES, _) => return self.by_values(column.is_some_and(|column| column.is_listed), verdicts),
             _ => {}
         }
+        Retention::Whole
+    }
+
+    /// A column that looks like an identifier leaves no trace, so it is followed as soon as its values do repeat.
+    fn by_values(&self, is_listed: bool, verdicts: &mut dyn Verdicts) -> Retention {
+        let census = Census::of(self.points);
+        let has_too_many = census.has_too_many();
+        if !has_too_many && !is_listed && census.is_mostly_unique(self.watch.volume.is_none()) {
+            self.each_point(self.points, verdicts, |_, _| UNIQUE);
+            return Retention::Nothing;
+        }
+        self.by_category(verdicts);
+        if has_too_many { Retention::WithoutValues } else { Retention::Whole }
     }
 
     /// Settings that flag no departure smaller than `least`.

@@ -3,6 +3,7 @@
 mod columns;
 mod judge;
 mod measure;
+mod retention;
 mod saving;
 mod schema;
 
@@ -15,7 +16,7 @@ pub use saving::watch;
 pub use schema::watch_schema;
 
 use super::format::stored_instant;
-use super::subject::{Measurement, SeriesId, Subject, Verdicts, Window};
+use super::subject::{Measurement, Retention, SeriesId, Subject, Verdicts, Window};
 use crate::monitor::calendar::{Calendar, Width};
 use crate::monitor::detect::{Season, Settings};
 use crate::monitor::metric::Metric;
@@ -66,6 +67,8 @@ pub struct TableWatch {
 
 struct WatchedColumn {
     column: Column,
+    /// Whether the watch names it in `columns`.
+    is_listed: bool,
     /// Whether its typical value and its extremes are followed.
     is_measure: bool,
     /// The type that its values are counted as, if they are.
@@ -121,7 +124,8 @@ impl WatchedColumn {
         if column.input.is_none() {
             parameters![column.type_id].look_up(IS_LABEL_TYPE, |_| counted_as = Some("text"));
         }
-        Self { column: column.clone(), is_measure: column.input.is_some() && (is_listed || !is_identifier), counted_as }
+        let is_measure = column.input.is_some() && (is_listed || !is_identifier);
+        Self { column: column.clone(), is_listed, is_measure, counted_as }
     }
 }
 
@@ -160,7 +164,7 @@ impl Subject for TableWatch {
         points: &[Measurement],
         window: &Window,
         verdicts: &mut dyn Verdicts,
-    ) {
-        judge::Judge { watch: self, memory, series, points, window }.judge(verdicts);
+    ) -> Retention {
+        judge::Judge { watch: self, memory, series, points, window }.judge(verdicts)
     }
 }
