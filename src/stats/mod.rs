@@ -21,12 +21,12 @@ mod value;
 
 pub use fit::{Direction, Fit, Rules, Threshold};
 pub use frame::{Exclusion, FrameEngine, FrameRows};
+pub use median::larger;
 pub use method::{Basis, Fitted, Method};
 pub use moments::Moments;
 pub use rows::Rows;
 pub use selection::{Selector, Values};
 pub use sliding::{Queue, SlidingOrder};
-pub use median::larger;
 pub use sliding_median::SlidingMedian;
 pub use sliding_moments::{SlidingMoments, Term};
 pub use value::{FIRST_INEXACT_INTEGER, Value};

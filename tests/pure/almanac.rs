@@ -4,10 +4,9 @@
 #[path = "../../src/monitor/detect/buckets/almanac.rs"]
 mod private;
 
-use allocator_api2::alloc::Global;
 use chrono::{Datelike, Days, NaiveDate};
 
-use private::{Almanac, LikeDays, is_weekend};
+use private::{LikeDays, is_weekend, like_days};
 
 const BY_DATE: usize = 0;
 const BY_WEEKDAY: usize = 1;
@@ -23,8 +22,8 @@ fn day_number(date: NaiveDate) -> i64 {
 
 /// The dates at the distances that `choose` picks.
 fn like(day: &str, choose: impl Fn(&LikeDays) -> &[u16]) -> Vec<String> {
-    let mut almanac = Almanac::new(Global);
-    let distances = choose(almanac.like_days(day_number(date(day)))).iter().filter(|&&distance| distance > 0);
+    let like = like_days(day_number(date(day)));
+    let distances = choose(&like).iter().filter(|&&distance| distance > 0);
     distances.map(|&distance| (date(day) - Days::new(distance.into())).to_string()).collect()
 }
 
@@ -81,11 +80,11 @@ fn a_day_has_its_place_in_the_month() {
 
 #[test]
 fn kept_answers_are_those_of_the_day_asked_for() {
-    let mut almanac = Almanac::new(Global);
     // Many of these days share a place among the kept answers.
     for day in date("1990-01-01").iter_days().step_by(128).take(200) {
         let number = day_number(day);
-        assert_eq!(almanac.like_days(number).yearly, Almanac::new(Global).like_days(number).yearly, "{day}");
+        let afresh = std::thread::spawn(move || like_days(number)).join().unwrap();
+        assert_eq!(like_days(number).yearly, afresh.yearly, "{day}");
         assert_eq!(is_weekend(number), day.weekday().number_from_monday() > 5, "{day}");
     }
 }

@@ -1,10 +1,10 @@
 //! Which earlier days are like a given one. Days count from 2000-01-01.
 
-use allocator_api2::vec::Vec;
+use std::cell::RefCell;
+
 use chrono::{Datelike, Days, Months, NaiveDate};
 
 use crate::monitor::detect::EPOCH_DAY;
-use crate::stats::Host;
 
 /// How many months back a monthly pattern is looked for.
 pub const MONTHS: usize = 4;
@@ -18,7 +18,7 @@ const YEARS_OF_MOVING_HOLIDAYS: usize = 2;
 const EASTER_SEASON: std::ops::RangeInclusive<i64> = -48..=60;
 /// How many of a month's last days are counted from its end.
 const MONTH_END_DAYS: u32 = 3;
-/// Every group asks about the same days, so the answers are kept. This covers all that one model sees.
+/// Every series asks about the same days, so the answers are kept. This covers all that one model sees.
 const KEPT_DAYS: usize = 2048;
 
 // The ways to place a day in its month. The last is for the first and the last working day.
@@ -47,22 +47,18 @@ pub struct LikeDays {
     pub yearly: [[u16; DAYS_PER_RULE]; RULES],
 }
 
-pub struct Almanac<H: Host> {
-    kept: Vec<Option<(i64, LikeDays)>, H>,
+thread_local! {
+    /// Each day has one place, which it shares with days far from it. All of them take under 300 kB.
+    static KEPT: RefCell<Vec<Option<(i64, LikeDays)>>> = RefCell::new(vec![None; KEPT_DAYS]);
 }
 
-impl<H: Host> Almanac<H> {
-    pub fn new(host: H) -> Self {
-        Self { kept: Vec::new_in(host) }
-    }
-
-    #[inline]
-    pub fn like_days(&mut self, day: i64) -> &LikeDays {
-        self.kept.resize(KEPT_DAYS, None);
-        let place = &mut self.kept[day.rem_euclid(KEPT_DAYS as i64) as usize];
+#[inline]
+pub fn like_days(day: i64) -> LikeDays {
+    KEPT.with_borrow_mut(|kept| {
+        let place = &mut kept[day.rem_euclid(KEPT_DAYS as i64) as usize];
         place.take_if(|(kept, _)| *kept != day);
-        &place.get_or_insert_with(|| (day, date_of(day).map(LikeDays::of).unwrap_or_default())).1
-    }
+        place.get_or_insert_with(|| (day, date_of(day).map(LikeDays::of).unwrap_or_default())).1
+    })
 }
 
 fn date_of(day: i64) -> Option<NaiveDate> {

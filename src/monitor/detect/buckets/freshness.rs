@@ -1,6 +1,5 @@
 //! The age of the newest row. It is too high if the rows of a bucket stop early, or if rows that were due did not come.
 
-use super::almanac::Almanac;
 use super::model::Model;
 use super::{Bucket, Feedback, Quantity};
 use crate::monitor::detect::band::{Band, Transform};
@@ -35,18 +34,11 @@ impl<H: Host> Freshness<H> {
         Model::new(host, settings, Quantity::Count, Transform::Root)
     }
 
-    pub fn judge(
-        &mut self,
-        arrivals: &mut Model<H>,
-        bucket: Bucket,
-        feedback: Feedback,
-        almanac: &mut Almanac<H>,
-    ) -> Verdict {
+    pub fn judge(&mut self, arrivals: &mut Model<H>, bucket: Bucket, feedback: Feedback) -> Verdict {
         let settings = self.lag.settings;
-        let arrival =
-            arrivals.judge(Bucket { value: bucket.value.map(|_| bucket.rows as f64), ..bucket }, feedback, almanac);
+        let arrival = arrivals.judge(Bucket { value: bucket.value.map(|_| bucket.rows as f64), ..bucket }, feedback);
         let lag = Bucket { value: bucket.value.filter(|_| bucket.rows > 0), sample: 1, ..bucket };
-        let lag = self.lag.judge(lag, feedback, almanac);
+        let lag = self.lag.judge(lag, feedback);
         let Some(age) = bucket.value else { return lag };
         self.overdue = match arrival.status {
             _ if bucket.rows > 0 || feedback == Feedback::Accept => None,

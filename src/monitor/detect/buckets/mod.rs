@@ -20,7 +20,6 @@ use super::band::Transform;
 use super::season::DAY;
 use super::{Settings, Verdict};
 use crate::stats::Host;
-use almanac::Almanac;
 use freshness::Freshness;
 use model::Model;
 
@@ -128,7 +127,6 @@ pub struct BucketDetector<H: Host> {
     last_epoch: i64,
     /// The one that gives the verdicts, and then its successors.
     judges: Vec<Judge<H>, H>,
-    almanac: Almanac<H>,
 }
 
 struct Judge<H: Host> {
@@ -144,7 +142,7 @@ impl<H: Host> BucketDetector<H> {
     /// `end` is the number after that of the last bucket.
     pub fn new(host: H, settings: Settings, quantity: Quantity, end: i64) -> Self {
         let last_epoch = (end - 1).div_euclid(settings.epoch_length());
-        Self { settings, quantity, last_epoch, judges: Vec::new_in(host), almanac: Almanac::new(host) }
+        Self { settings, quantity, last_epoch, judges: Vec::new_in(host) }
     }
 
     pub fn start_group(&mut self) {
@@ -159,9 +157,9 @@ impl<H: Host> BucketDetector<H> {
         }
         let (current, successors) = self.judges.split_first_mut().expect("a judge for the epoch");
         for successor in successors {
-            successor.judge(bucket, feedback, &mut self.almanac);
+            successor.judge(bucket, feedback);
         }
-        current.judge(bucket, feedback, &mut self.almanac)
+        current.judge(bucket, feedback)
     }
 
     fn enter_epoch(&mut self, epoch: i64) {
@@ -186,21 +184,21 @@ impl<H: Host> Judge<H> {
         Self { last_epoch, model, freshness, seen }
     }
 
-    fn judge(&mut self, bucket: Bucket, feedback: Feedback, almanac: &mut Almanac<H>) -> Verdict {
+    fn judge(&mut self, bucket: Bucket, feedback: Feedback) -> Verdict {
         if let Some(freshness) = &mut self.freshness {
-            return freshness.judge(&mut self.model, bucket, feedback, almanac);
+            return freshness.judge(&mut self.model, bucket, feedback);
         }
         if let Some(seen) = self.seen.take_if(|_| !bucket.suits(self.model.transform)) {
             let host = *seen.allocator();
             self.model = Model::new(host, self.model.settings, self.model.quantity, Transform::Linear);
             for (bucket, feedback) in seen {
                 host.allow_cancel();
-                self.model.judge(bucket, feedback, almanac);
+                self.model.judge(bucket, feedback);
             }
         }
         if let Some(seen) = &mut self.seen {
             seen.push((bucket, feedback));
         }
-        self.model.judge(bucket, feedback, almanac)
+        self.model.judge(bucket, feedback)
     }
 }

@@ -2,7 +2,6 @@
 
 use allocator_api2::vec::Vec;
 
-use super::almanac::Almanac;
 use super::forecast::{Forecast, LARGEST_FACTOR};
 use super::lasting::Lasting;
 use super::precedents::{Outlook, Precedent, Precedents};
@@ -104,7 +103,7 @@ impl<H: Host> Model<H> {
         }
     }
 
-    pub fn judge(&mut self, bucket: Bucket, feedback: Feedback, almanac: &mut Almanac<H>) -> Verdict {
+    pub fn judge(&mut self, bucket: Bucket, feedback: Feedback) -> Verdict {
         let settings = self.settings;
         let elapsed = bucket.number - *self.first_number.get_or_insert(bucket.number);
         let Some(value) = bucket.value.filter(|value| value.is_finite()) else {
@@ -127,7 +126,7 @@ impl<H: Host> Model<H> {
             self.accept(slot, learned);
         }
         let observation = self.observe(bucket, slot, learned);
-        let outlook = self.precedents.outlook(bucket.local, observation.place.ordinary, &self.forecast, almanac);
+        let outlook = self.precedents.outlook(bucket.local, observation.place.ordinary, &self.forecast);
         let mut band = self.band(&observation, outlook, slack);
         let mut score = band.score(value, &settings);
         let mut reasons = match outlook {

@@ -2,7 +2,7 @@
 
 use allocator_api2::vec::Vec;
 
-use super::almanac::{Almanac, MONTHS, RULES, is_weekend};
+use super::almanac::{MONTHS, RULES, is_weekend, like_days};
 use super::forecast::Forecast;
 use crate::monitor::detect::season::{DAY, Season};
 use crate::stats::Host;
@@ -65,20 +65,14 @@ impl<H: Host> Precedents<H> {
     }
 
     #[inline]
-    pub fn outlook(
-        &self,
-        local: i64,
-        ordinary: f64,
-        forecast: &Forecast<H>,
-        almanac: &mut Almanac<H>,
-    ) -> Option<Outlook> {
+    pub fn outlook(&self, local: i64, ordinary: f64, forecast: &Forecast<H>) -> Option<Outlook> {
         if self.unusual.is_empty() {
             return None;
         }
         // A bucket longer than a day goes by its middle.
         let middle = local + self.season.slot_length / 2;
         let day = middle.div_euclid(DAY);
-        let like = almanac.like_days(day);
+        let like = like_days(day);
         let find = |distance: u16| {
             let position = self.season.position(middle - i64::from(distance) * DAY);
             self.unusual.binary_search_by_key(&position, |&(at, _)| at).ok().map(|at| &self.unusual[at].1)
