@@ -33,6 +33,10 @@ impl Layout {
         widest.filter(|_| self.keys.is_empty())
     }
 
+    pub fn counts_rows(&self) -> bool {
+        self.scores.iter().filter_map(|score| score.frame).any(|frame| frame.counts_rows())
+    }
+
     pub fn has_moving_frames(&self) -> bool {
         self.scores.iter().any(|score| score.frame.is_some())
     }

@@ -25,7 +25,9 @@ pub fn new_path<'p>(
     second_scan: Option<Path<'p>>,
     properties: &PathProperties,
 ) -> NewPath<'p> {
-    let header = stage.path_header(child, properties);
+    let mut header = stage.path_header(child, properties);
+    // Processes that each computed all the scores could break ties in the order differently, and so disagree.
+    header.parallel_safe &= properties.is_parallel_aware || !scores.layout.counts_rows();
     let path = CustomPath {
         path: pg_sys::Path { type_: NodeTag::T_CustomPath, pathtype: NodeTag::T_CustomScan, ..header },
         // PostgreSQL 14 assumes that every custom scan can project.

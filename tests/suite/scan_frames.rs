@@ -233,6 +233,24 @@ fn a_limit_on_the_most_extreme_rows_is_applied_early_where_that_changes_nothing(
 }
 
 #[test]
+fn workers_do_not_each_break_ties_in_their_own_way() {
+    let mut db = with_table();
+    db.run("CREATE TABLE facts AS SELECT n % 3000 AS id FROM generate_series(1, 100000) n; ANALYZE facts");
+    db.run("SET enable_parallel_hash = off; RESET parallel_tuple_cost");
+    let mut is_computed_by_each_worker = |frame: &str| {
+        let plan = db.plan(&format!(
+            "SELECT sum(z) FROM facts LEFT JOIN (SELECT id, zscore(f) OVER (ORDER BY tied {frame}) AS z FROM t) s USING (id)"
+        ));
+        let depth = |line: &str| line.len() - line.trim_start().len();
+        let mut lines = plan.lines().skip_while(|line| !line.contains("Gather"));
+        let gather = lines.next().map_or(0, depth);
+        lines.take_while(|line| depth(line) > gather).any(|line| line.contains(NODE) && !line.contains("Parallel"))
+    };
+    assert!(is_computed_by_each_worker("RANGE UNBOUNDED PRECEDING"));
+    assert!(!is_computed_by_each_worker("ROWS UNBOUNDED PRECEDING"));
+}
+
+#[test]
 fn keys_with_one_hash_stay_apart() {
     let mut db = with_table();
     db.run(
