@@ -69,6 +69,8 @@ impl<'p> Subquery<'p> {
                 && written.distinctClause.is_null()
                 && written.setOperations.is_null()
                 && written.groupingSets.is_null()
+                // An aggregate with no GROUP BY has a row when its WHERE is false, but none when its HAVING is.
+                && !(is_grouped(written) && written.groupClause.is_null())
                 && written.rowMarks.is_null()
                 && !written.hasTargetSRFs
                 // The planner turns these into joins, and buries the WHERE under them.
@@ -177,8 +179,7 @@ impl<'p> Subquery<'p> {
         // SAFETY: only the copy is changed, and it shares no node.
         unsafe {
             let query = &mut *pg_sys::copyObjectImpl(std::ptr::from_ref(self.written).cast()).cast::<Query>();
-            let is_grouped = query.hasAggs || !query.groupClause.is_null() || !query.havingQual.is_null();
-            let qual = if is_grouped { &mut query.havingQual } else { &mut (*query.jointree).quals };
+            let qual = if is_grouped(query) { &mut query.havingQual } else { &mut (*query.jointree).quals };
             for condition in conditions {
                 *qual = pg_sys::make_and_qual(*qual, pg_sys::copyObjectImpl(condition.as_ptr().cast()).cast());
             }
@@ -242,4 +243,8 @@ impl<'p> Subquery<'p> {
             }
         }
     }
+}
+
+fn is_grouped(query: &Query) -> bool {
+    query.hasAggs || !query.groupClause.is_null() || !query.havingQual.is_null()
 }

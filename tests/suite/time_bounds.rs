@@ -2,7 +2,7 @@
 
 use rand::prelude::*;
 use zscore_tests::Db;
-use zscore_tests::samples::{pick, seeded};
+use zscore_tests::samples::{case_count, pick, seeded};
 
 use crate::aggregates::FORCE_PARALLEL;
 use crate::scan_differential::assert_same_without_node;
@@ -29,6 +29,16 @@ fn rows_read(db: &mut Db, sql: &str) -> f64 {
     let plan = db.rows(&format!("EXPLAIN (ANALYZE, COSTS OFF, TIMING OFF) {sql}")).concat();
     let scans = plan.iter().filter(|line| line.contains(" on t "));
     scans.map(|line| line.split("rows=").nth(1).unwrap().split(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+}
+
+#[test]
+fn an_aggregate_without_groups_keeps_its_one_row() {
+    let sql = "SELECT n, m FROM (
+                   SELECT current_date AS day, count(*) AS n,
+                          zscore_median(count(*)) OVER (ORDER BY current_date RANGE '1 day' PRECEDING) AS m
+                   FROM t WHERE current_user = 'no one') s
+               WHERE day >= '2020-01-01'";
+    assert_eq!(with_view().text(sql), "0|0");
 }
 
 #[test]
@@ -200,7 +210,8 @@ fn generated_bounds_change_no_answer() {
     let times = ["2025-01-30 12:00", "2025-01-31", "2025-03-09 02:30", "2025-03-10 03:00", "2025-03-31 01:00"];
     let extremes = ["infinity", "-infinity", "4714-11-25 BC", "294276-12-30"];
     let mut bounded = 0;
-    for case in 0..2000 {
+    let cases = case_count(2000);
+    for case in 0..cases {
         let rng = &mut seeded(case);
         let key = pick(rng, &["at", "at", "local", "day", "n"]);
         let offsets: &[&str] = if key == "n" { &["0", "4", "2147483647"] } else { &spans };
@@ -224,7 +235,7 @@ fn generated_bounds_change_no_answer() {
             pick(rng, &["", "", "AND g = 1"]),
         );
         assert_same_without_node(&mut db, &sql);
-        bounded += usize::from(rows_read(&mut db, &sql) < 350.0);
+        bounded += u64::from(rows_read(&mut db, &sql) < 350.0);
     }
-    assert!(bounded > 300, "only {bounded} queries read fewer rows");
+    assert!(100 * bounded > 15 * cases, "only {bounded} queries read fewer rows");
 }
