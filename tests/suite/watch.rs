@@ -3,6 +3,8 @@
 use zscore_tests::Db;
 use zscore_tests::shops::{self, run_after};
 
+use crate::window_limits::assert_no_temporary_files;
+
 const FAULTY_DAY: u32 = 60;
 const INCIDENTS: &str = "SELECT concat_ws(' ', metric, column_name, category, state) FROM zscore_incidents ORDER BY id";
 
@@ -96,6 +98,23 @@ fn a_rollup_and_a_listed_column_are_followed_though_no_bucket_repeats_a_value() 
     let new_values =
         "SELECT check_name FROM zscore_incidents WHERE (metric, category) = ('new_value', 'XX') ORDER BY 1";
     assert_eq!(db.text(new_values), "codes\nshop");
+}
+
+#[test]
+fn points_that_spill_are_stored_alike_and_a_full_disk_stores_none() {
+    let points = "SELECT * FROM zscore_points ORDER BY metric, column_name, ts";
+    let mut db = watched("");
+    let in_memory = db.text(points);
+    db.run("SELECT zscore_drop_check('shop'); SELECT zscore_watch('shop', 'at'); SET work_mem = '64kB'");
+    let run = format!("SELECT message FROM zscore_run_checks(as_of => day({FAULTY_DAY}))");
+    // The rows of the source take less room on disk than their points do.
+    let messages =
+        db.text(&format!("BEGIN; DELETE FROM shop WHERE id % 100 > 0; SET LOCAL temp_file_limit = '100kB'; {run}"));
+    assert!(messages.contains("temp_file_limit"), "{messages}");
+    assert_eq!(db.text(points), "");
+    assert_no_temporary_files(&mut db);
+    db.run(&format!("ROLLBACK; {run}"));
+    assert_eq!(db.text(points), in_memory);
 }
 
 #[test]

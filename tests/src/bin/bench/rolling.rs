@@ -43,7 +43,8 @@ pub fn run(bench: &mut Bench) {
     }
 
     bench.section("Many groups, and other shapes");
-    for (groups, table) in [20_000, 250_000].into_iter().flat_map(|n| [(n, "sensors"), (n, "sensors_10m")]) {
+    let tables = ["sensors", "sensors_shuffled", "sensors_10m"];
+    for (groups, table) in [20_000, 250_000].into_iter().flat_map(|groups| tables.map(|table| (groups, table))) {
         for score in ["zscore", "modified_zscore", "adjusted_zscore"] {
             let sql = flagged(&format!("{score}(x) OVER w"), table, &format!("PARTITION BY of_{groups}"));
             on_and_off(bench, &format!("{score}, {groups} groups, {table}"), &sql, Faster(3.0));

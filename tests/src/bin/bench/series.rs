@@ -53,8 +53,24 @@ pub fn run(bench: &mut Bench) {
         bench.compare(&name, &ours, ("lag(x)", &lag), Within(3.0));
         bench.compare(&name, &ours, ("the bare scan", &format!("SELECT count(x) FROM {table}")), Target::None);
     }
-    let check = "SELECT zscore_init(); SELECT zscore_add_check('daily', 'events', 'at', group_by => '{g}');
-                 SELECT zscore_run_checks(as_of => '2025-12-14')";
-    let bare = "SELECT count(n) FROM (SELECT count(*) n FROM events WHERE at >= '2025-07-06' GROUP BY g, date_trunc('day', at)) s";
-    bench.compare("adding and running a check, 1,000 groups", check, ("the bare GROUP BY", bare), Target::None);
+    time_check(bench);
+}
+
+fn time_check(bench: &mut Bench) {
+    let first_run = |schema: &str| {
+        format!(
+            "CREATE SCHEMA {schema}; SET LOCAL search_path = {schema}, public; SELECT zscore_init();
+             SELECT zscore_add_check('daily', 'events', 'at', group_by => '{{g}}');
+             SELECT zscore_run_checks(as_of => '2025-12-13')"
+        )
+    };
+    let bare = "SELECT count(n) FROM (SELECT count(*) n FROM events GROUP BY g, date_trunc('day', at)) s";
+    let bare = ("the bare GROUP BY of the year", bare);
+    let first = format!("BEGIN; {}; ROLLBACK", first_run("first_night"));
+    bench.compare("a check's first run, 1,000 groups", &first, bare, Target::None);
+
+    let history = format!("BEGIN; {}; COMMIT", first_run("next_night"));
+    let nightly =
+        "BEGIN; SET LOCAL search_path = next_night, public; SELECT zscore_run_checks(as_of => '2025-12-14'); ROLLBACK";
+    bench.compare_after(&history, "a check's nightly run, 1,000 groups", nightly, bare, Target::None);
 }
