@@ -20,7 +20,7 @@ const ROW_COST_SHARE: f64 = 0.25;
 const SORT_OPERATORS: f64 = 4.0;
 /// Fewer rows sort in less time than it takes to set the buckets up.
 const LEAST_PARTITIONED_ROWS: f64 = 500.0;
-/// PostgreSQL's sort abbreviates keys such as text and numeric, which makes it the quicker one for a larger partition.
+/// PostgreSQL's sort abbreviates keys such as text and numeric, so it gains as partitions grow. Up to here it is slower.
 const MOST_ROWS_SORTED_BY_CALLS: f64 = 5000.0;
 
 pub fn window_paths<'p>(stage: &WindowStage<'p>) -> NewPaths<'p> {
