@@ -128,11 +128,7 @@ impl PointStore<'_> {
     pub fn replace(&self, from: i64, spool: PointSpool, spellings: &Spellings) {
         let sql = "DELETE FROM @.zscore_points WHERE check_name = $1 AND ts >= $2";
         self.tables.execute(sql, &parameters![self.check, Timestamptz(from)]);
-        parameters![self.check, as_json(spellings)].execute_on(
-            Some(&spool.rows),
-            &self.tables.qualified(INSERT),
-            |_| {},
-        );
+        self.tables.query_on(Some(&spool.rows), INSERT, &parameters![self.check, as_json(spellings)], |_| {});
     }
 
     pub fn delete_before(&self, time: i64) {
@@ -161,8 +157,8 @@ impl PointStore<'_> {
 
     fn change_values(&self, command: &str, series: PointSpool) {
         if series.count > 0 {
-            let sql = self.tables.qualified(&format!("{command} WHERE {WITH_VALUES}"));
-            parameters![self.check].execute_on(Some(&series.rows), &sql, |_| {});
+            let sql = format!("{command} WHERE {WITH_VALUES}");
+            self.tables.query_on(Some(&series.rows), &sql, &parameters![self.check], |_| {});
         }
     }
 
@@ -189,7 +185,7 @@ impl PointStore<'_> {
         let mut points = Vec::new();
         let mut allowance = Allowance::for_counted_values();
         let parameters = parameters![self.check, as_json(&new.spellings), Timestamptz(from), Timestamptz(new.from)];
-        parameters.execute_on(Some(&new.spool.rows), &self.tables.qualified(READ), |row| {
+        self.tables.query_on(Some(&new.spool.rows), READ, &parameters, |row| {
             let series = SeriesId {
                 group_key: read_key(row, 0).unwrap_or_default(),
                 metric: row.or_default(1),

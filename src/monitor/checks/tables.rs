@@ -11,6 +11,7 @@ use crate::pg::arguments::Arguments;
 use crate::pg::call::Call;
 use crate::pg::error::{Code, Report};
 use crate::pg::query::{Parameters, Row, parameters, to_the_end};
+use crate::pg::staged::Staged;
 use crate::pg::{catalog, guard, trust};
 
 /// The schema with exactly the name `$1`, or else the one that it names as SQL.
@@ -156,11 +157,12 @@ impl Tables {
 
     /// Runs SQL in which `@.` stands for the tables' schema.
     pub fn query(&self, sql: &str, parameters: &Parameters, visit: impl FnMut(Row)) {
-        parameters.execute(&self.qualified(sql), visit);
+        self.query_on(None, sql, parameters, visit);
     }
 
-    pub fn qualified(&self, sql: &str) -> String {
-        sql.replace("@.", &format!("{}.", catalog::quote(&self.schema)))
+    /// The same, and it may read the table `staged`.
+    pub fn query_on(&self, staged: Option<&Staged>, sql: &str, parameters: &Parameters, visit: impl FnMut(Row)) {
+        parameters.execute_on(staged, &sql.replace("@.", &format!("{}.", catalog::quote(&self.schema))), visit);
     }
 
     pub fn execute(&self, sql: &str, parameters: &Parameters) {

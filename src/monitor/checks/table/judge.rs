@@ -44,9 +44,8 @@ pub struct Judge<'a> {
 impl Judge<'_> {
     pub fn judge(&self, verdicts: &mut dyn Verdicts) -> Retention {
         let settings = self.watch.settings;
-        let name = self.series.column.as_ref();
-        let column = self.watch.columns.iter().find(|watched| Some(&watched.column.name) == name);
-        if name.is_some() && column.is_none() {
+        let is_watched = |name: &String| self.watch.columns.iter().any(|watched| watched.column.name == *name);
+        if !self.series.column.as_ref().is_none_or(is_watched) {
             return Retention::Whole;
         }
         match (self.series.metric.as_str(), &self.watch.volume) {
@@ -68,17 +67,17 @@ impl Judge<'_> {
             ("median", _) => self.by_envelope(Statistic::Typical, Direction::Both, verdicts),
             ("min", _) => self.by_envelope(Statistic::Extreme, Direction::Low, verdicts),
             ("max", _) => self.by_envelope(Statistic::Extreme, Direction::High, verdicts),
-            (VALUES, _) => return self.by_values(column.is_some_and(|column| column.is_listed), verdicts),
+            (VALUES, _) => return self.by_values(verdicts),
             _ => {}
         }
         Retention::Whole
     }
 
     /// A column that looks like an identifier leaves no trace, so it is followed as soon as its values do repeat.
-    fn by_values(&self, is_listed: bool, verdicts: &mut dyn Verdicts) -> Retention {
+    fn by_values(&self, verdicts: &mut dyn Verdicts) -> Retention {
         let census = Census::of(self.points);
         let has_too_many = census.has_too_many();
-        if !has_too_many && !is_listed && census.is_mostly_unique(self.watch.volume.is_none()) {
+        if !has_too_many && !self.watch.lists_columns && census.is_mostly_unique(self.watch.volume.is_none()) {
             self.each_point(self.points, verdicts, |_, _| UNIQUE);
             return Retention::Nothing;
         }

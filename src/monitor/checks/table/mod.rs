@@ -61,14 +61,14 @@ pub struct TableWatch {
     settings: Settings,
     policy: Policy,
     columns: Vec<WatchedColumn>,
+    /// Whether the user named them.
+    lists_columns: bool,
     /// The end of what the last run judged.
     judged_until: Option<i64>,
 }
 
 struct WatchedColumn {
     column: Column,
-    /// Whether the watch names it in `columns`.
-    is_listed: bool,
     /// Whether its typical value and its extremes are followed.
     is_measure: bool,
     /// The type that its values are counted as, if they are.
@@ -96,7 +96,7 @@ impl TableWatch {
         let columns = source.columns.iter().filter(is_wanted);
         let columns = columns.map(|column| WatchedColumn::new(column, listed.is_some())).collect();
         let judged_until = saved.get("judged_until").map(|time| stored_instant("judged_until", time));
-        Self { volume, calendar, grouping, settings, policy, columns, judged_until }
+        Self { volume, calendar, grouping, settings, policy, columns, lists_columns: listed.is_some(), judged_until }
     }
 }
 
@@ -124,8 +124,7 @@ impl WatchedColumn {
         if column.input.is_none() {
             parameters![column.type_id].look_up(IS_LABEL_TYPE, |_| counted_as = Some("text"));
         }
-        let is_measure = column.input.is_some() && (is_listed || !is_identifier);
-        Self { column: column.clone(), is_listed, is_measure, counted_as }
+        Self { column: column.clone(), is_measure: column.input.is_some() && (is_listed || !is_identifier), counted_as }
     }
 }
 
