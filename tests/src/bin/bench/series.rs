@@ -2,6 +2,7 @@
 
 use crate::harness::Bench;
 use crate::harness::Target::{self, Within};
+use crate::watch::run_checks;
 
 pub fn run(bench: &mut Bench) {
     bench.section("Series");
@@ -60,8 +61,8 @@ fn time_check(bench: &mut Bench) {
     let first_run = |schema: &str| {
         format!(
             "CREATE SCHEMA {schema}; SET LOCAL search_path = {schema}, public; SELECT zscore_init();
-             SELECT zscore_add_check('daily', 'events', 'at', group_by => '{{g}}');
-             SELECT zscore_run_checks(as_of => '2025-12-13')"
+             SELECT zscore_add_check('daily', 'events', 'at', group_by => '{{g}}'); {}",
+            run_checks("NULL", "'2025-12-13'")
         )
     };
     let bare = "SELECT count(n) FROM (SELECT count(*) n FROM events GROUP BY g, date_trunc('day', at)) s";
@@ -71,6 +72,6 @@ fn time_check(bench: &mut Bench) {
 
     let history = format!("BEGIN; {}; COMMIT", first_run("next_night"));
     let nightly =
-        "BEGIN; SET LOCAL search_path = next_night, public; SELECT zscore_run_checks(as_of => '2025-12-14'); ROLLBACK";
-    bench.compare_after(&history, "a check's nightly run, 1,000 groups", nightly, bare, Target::None);
+        format!("BEGIN; SET LOCAL search_path = next_night, public; {}; ROLLBACK", run_checks("NULL", "'2025-12-14'"));
+    bench.compare_after(&history, "a check's nightly run, 1,000 groups", &nightly, bare, Target::None);
 }

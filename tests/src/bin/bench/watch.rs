@@ -46,7 +46,7 @@ pub fn run(bench: &mut Bench) {
 }
 
 /// A failed check is no error, and would be timed as a fast run. So it is made one.
-fn run_checks(names: &str, as_of: &str) -> String {
+pub fn run_checks(names: &str, as_of: &str) -> String {
     format!(
         "DO $$ DECLARE failure text; BEGIN
              SELECT min(message) INTO failure FROM zscore_run_checks({names}, {as_of}) WHERE status = 'error';
